@@ -1,0 +1,176 @@
+"""The result that users hold."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from dowhy.causal_estimator import CausalEstimate
+
+from ..analysis.conditional import conditional_effect, subgroup_effects
+from ..graph.admg import Node, listing
+from ..inference.cate import ConditionalEffect
+from ..learners.base import Array
+from ..planning.plan import PlanReport
+from .identifier import as_list
+
+if TYPE_CHECKING:
+    from .estimator import DMLIDEstimator
+
+
+def unwrapped(values: Array) -> float | Array:
+    """A float for one outcome, an array for several."""
+    return float(values[0]) if len(values) == 1 else np.array(values)
+
+
+class DMLIDEstimate(CausalEstimate):
+    """A ``CausalEstimate`` whose errors, intervals and other readings all come from one fit.
+
+    ``value`` is a float. With several outcomes, or one with more than two categories, it is an
+    array in the order of the rows of ``effects``.
+    """
+
+    estimator: DMLIDEstimator
+
+    def __init__(self, estimator: DMLIDEstimator, data: pd.DataFrame | None) -> None:
+        self._effect = effect = estimator.effect
+        super().__init__(
+            data,
+            list(estimator.query.treatments),
+            list(estimator.query.outcomes),
+            unwrapped(effect.difference.value),
+            estimator._target_estimand,
+            "\n".join(plan.formula_text for plan in effect.plans),
+            estimator._control_value,
+            estimator._treatment_value,
+        )
+        self.add_estimator(estimator)
+
+    def _level(self, confidence_level: float | None = None) -> float:
+        return self.estimator.confidence_level if confidence_level is None else confidence_level
+
+    @property
+    def plan(self) -> PlanReport:
+        """The route and the models behind this estimate."""
+        study = self._effect.study
+        return PlanReport(self._effect.plans, study.n_folds, study.options.mc_iters)
+
+    @property
+    def effects(self) -> pd.DataFrame:
+        """The effect on each outcome, with its standard error, interval and p-value."""
+        return self._effect.table(self._level())
+
+    @property
+    def means(self) -> pd.DataFrame:
+        """E[Y | do(x)] at every level of a single treatment, or else under the two regimes."""
+        return self._effect.means(self._level())
+
+    def ratio(self, confidence_level: float | None = None) -> pd.Series | pd.DataFrame:
+        """The treated mean over the control mean: ``value``, ``std_error``, interval, p-value."""
+        return self._effect.ratio(self._level(confidence_level)).squeeze(axis=0)
+
+    def odds_ratio(self, confidence_level: float | None = None) -> pd.Series | pd.DataFrame:
+        """The marginal odds ratio of a binary outcome, or of each category; laid out as ``ratio``."""
+        return self._effect.odds_ratio(self._level(confidence_level)).squeeze(axis=0)
+
+    def distribution(self, confidence_level: float | None = None) -> pd.DataFrame:
+        """P(y | do(x)) for discrete outcomes, indexed by treatment and outcome values."""
+        return self._effect.distribution(self._level(confidence_level))
+
+    def _modifiers(self, given: Any) -> list[Node]:
+        estimator = self.estimator
+        if given is None and estimator.suggests_modifiers:
+            return estimator.query.effect_modifiers()
+        return as_list(given) or estimator._effect_modifier_names
+
+    def conditional_effects(
+        self,
+        effect_modifiers: Any = None,
+        num_quantiles: int | None = None,
+        confidence_level: float | None = None,
+    ) -> pd.DataFrame:
+        """Subgroup effects with intervals. A modifier with many values is cut at its quantiles."""
+        return subgroup_effects(
+            self._effect,
+            self._modifiers(effect_modifiers),
+            num_quantiles or self.estimator.num_quantiles_to_discretize_cont_cols,
+            self._level(confidence_level),
+        )
+
+    def estimate_conditional_effects(
+        self, effect_modifiers: Any = None, num_quantiles: int | None = None
+    ) -> pd.Series:
+        """DoWhy's Series of subgroup effects; ``conditional_effects`` adds the intervals."""
+        return self.conditional_effects(effect_modifiers, num_quantiles)["effect"]
+
+    @property
+    def conditional_estimates(self) -> pd.Series | None:
+        """Subgroup effects for the effect modifiers, computed when first read."""
+        wanted = self.estimator.need_conditional_estimates and self._modifiers(None)
+        if self._conditional_estimates is None and wanted:
+            self._conditional_estimates = self.estimate_conditional_effects()
+        return self._conditional_estimates
+
+    @conditional_estimates.setter
+    def conditional_estimates(self, value: pd.Series | None) -> None:
+        self._conditional_estimates = value
+
+    def cate(self, effect_modifiers: Any = None, model_final: Any = "linear") -> ConditionalEffect:
+        """Model the effect as a function of baseline covariates.
+
+        ``model_final`` is "linear" (the best linear predictor), "forest" (EconML's honest
+        regression forest) or any scikit-learn regressor.
+        """
+        return conditional_effect(self._effect, self._modifiers(effect_modifiers), model_final)
+
+    def _rows(self) -> pd.DataFrame:
+        """``effects``, with the bootstrap's figures where the user asked for it."""
+        low, high = self.get_confidence_intervals()
+        p_value = self.test_stat_significance()["p_value"]
+        error = self.get_standard_error()
+        return self.effects.assign(std_error=error, ci_lower=low, ci_upper=high, p_value=p_value)
+
+    def interpret(self, method_name: Any = None, **kwargs: Any) -> None:
+        """Print the result as a sentence, or run one of DoWhy's interpreters."""
+        if set(as_list(method_name)) - {"textual_effect_interpreter"}:
+            super().interpret(method_name, **kwargs)
+            return
+        effect = self._effect
+        for label, row in self._rows().iterrows():
+            quantity = label if label.startswith("P(") else f"the mean of {label}"
+            print(
+                f"Setting {effect.describe_regime(1)} instead of {effect.describe_regime(0)} "
+                f"changes {quantity} by {row.effect:.4g} ({100 * self._level():g}% interval "
+                f"{row.ci_lower:.4g} to {row.ci_upper:.4g}), over {effect.population.label}."
+            )
+
+    def __str__(self) -> str:
+        effect = self._effect
+        lines = [
+            "*** Causal Estimate (DML-ID) ***",
+            f"Effect on {listing(self._outcome_name)} of {effect.describe_regime(1)} "
+            f"against {effect.describe_regime(0)}",
+            f"Target units: {effect.population.label}",
+            f"Route: {self.plan.route}; {effect.study.table.n_rows:,.0f} rows, {effect.study.n_folds} folds",
+            self.realized_estimand_expr,
+            "",
+        ]
+        control, treated = np.split(effect.arms.value, 2)
+        for k, (label, row) in enumerate(self._rows().iterrows()):
+            lines += [
+                f"{label}: {treated[k]:.4g} under treatment, {control[k]:.4g} under control",
+                f"  Mean value: {row.effect:.4g} (standard error {row.std_error:.3g})",
+                f"  {100 * self._level():g}% confidence interval: ({row.ci_lower:.4g}, {row.ci_upper:.4g})",
+                f"  p-value: {row.p_value:.3g}",
+            ]
+        if self._conditional_estimates is not None:
+            lines += ["", "Conditional estimates", self._conditional_estimates.to_string()]
+        if self.effect_strength is not None:
+            share = np.round(self.effect_strength["fraction-effect"], 4)
+            lines += ["", f"Change in outcome attributable to treatment: {share}"]
+        if effect.warning is not None:
+            lines += ["", f"Warning: {effect.warning}"]
+        return "\n".join(lines)
+
+    __repr__ = __str__

@@ -1,0 +1,152 @@
+"""The DoWhy identifier, and the estimand that it returns."""
+
+from __future__ import annotations
+
+import copy
+import textwrap
+from collections.abc import Sequence
+from typing import Any
+
+import networkx as nx
+from dowhy.causal_identifier.identified_estimand import IdentifiedEstimand
+from dowhy.causal_identifier.identify_effect import EstimandType
+
+from ..graph.admg import Node, listing
+from ..graph.reading import as_dag, read_graph
+from ..identification.algorithm import Hedge
+from ..identification.formula import Expression, Term, parts
+from ..identification.printing import LATEX, as_text, assumptions, equations, latex_text
+from ..identification.query import Query
+
+METHOD = "dmlid"
+
+
+def as_list(names: Any) -> list[Node]:
+    """One name, or several."""
+    if names is None:
+        return []
+    return [names] if isinstance(names, str) or not hasattr(names, "__iter__") else list(names)
+
+
+def dag_of(graph: Any) -> nx.DiGraph:
+    """Our reading of graph text, a file, a networkx graph or a gcm model."""
+    if not isinstance(graph, nx.Graph) and isinstance(getattr(graph, "graph", None), nx.Graph):
+        graph = graph.graph
+    if not isinstance(graph, nx.Graph):
+        return read_graph(graph)
+    if not graph.is_directed():
+        raise ValueError("The graph is undirected. Give a networkx DiGraph.")
+    merged = not graph.is_multigraph() and any(
+        "both" in str(direction) for *_, direction in graph.edges(data="dir")
+    )
+    if merged or any(str(node).strip('"') == "<->" for node in graph):
+        raise ValueError(
+            "This graph had a bidirected edge ('<->' or dir=both) that its parser lost. Import "
+            "dowhy_dmlid before building the CausalModel, or use dowhy_dmlid.read_graph(text)."
+        )
+    return as_dag(graph)
+
+
+class DMLIDIdentifier:
+    """Identify an effect with the complete DML-ID algorithm.
+
+    Examples
+    --------
+    >>> estimand = DMLIDIdentifier().identify_effect("X -> M -> Y; X <-> Y", "X", "Y")
+    >>> estimand.identified
+    True
+    """
+
+    def identify_effect(
+        self, graph: Any, action_nodes: Any, outcome_nodes: Any, observed_nodes: Any = None
+    ) -> DMLIDEstimand:
+        """``graph`` is a DiGraph or graph text. By default, nodes not marked hidden are observed."""
+        dag = dag_of(graph)
+        columns = list(dag) if observed_nodes is None else as_list(observed_nodes)
+        query = Query.checked(dag, columns, as_list(action_nodes), as_list(outcome_nodes))
+        return DMLIDEstimand(self, query)
+
+
+class DMLIDEstimand(IdentifiedEstimand):
+    """An effect's formula and assumptions, or the hedge that shows that it has none.
+
+    Attributes
+    ----------
+    identified : bool
+        Whether the effect on each outcome is identifiable.
+    jointly_identified : bool
+        Whether the outcomes' joint distribution is, which ``estimate.distribution()`` needs.
+    """
+
+    def __init__(self, identifier: DMLIDIdentifier, query: Query) -> None:
+        self.query = query
+        found = [f for f in query.marginals.values() if not isinstance(f, Hedge)]
+        summed = {v for f in found for p in parts(f) if isinstance(p, Term) for v in p.summed}
+        baseline = summed - query.graph.descendants(query.treatments)
+        covariates = [node for node in query.observed if node in baseline]
+        entry = {"estimand": self._formulas(), "assumptions": assumptions(found)}
+        # Where one adjustment does it, DoWhy's back-door estimators can use this estimand too.
+        keys = [METHOD, "backdoor"] if query.is_adjustment else [METHOD]
+        super().__init__(
+            identifier,
+            list(query.treatments),
+            list(query.outcomes),
+            estimand_type=EstimandType.NONPARAMETRIC_ATE,
+            estimands=dict.fromkeys(keys, entry if query.identified else None),
+            backdoor_variables={key: list(covariates) for key in keys},
+            default_backdoor_id=METHOD,
+            identifier_method=METHOD,
+        )
+
+    @property
+    def identified(self) -> bool:
+        return self.query.identified
+
+    @property
+    def jointly_identified(self) -> bool:
+        return not isinstance(self.query.joint, Hedge)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> DMLIDEstimand:
+        """DoWhy's own would return the base class. The query never changes, so it is shared."""
+        clone = copy.copy(self)
+        vars(clone).update(copy.deepcopy(vars(self), memo | {id(self.query): self.query}))
+        return clone
+
+    def _formulas(self) -> str:
+        return "\n\n".join(self._describe(y, result) for y, result in self.query.marginals.items())
+
+    def _describe(self, outcome: Node, result: Expression | Hedge) -> str:
+        if isinstance(result, Hedge):
+            return self.query.explain(result, [outcome])
+        return as_text(equations(result, self.query.treatments, [outcome]))
+
+    def _notes(self) -> Sequence[str]:
+        query = self.query
+        if not self.identified:
+            return []
+        stated = self.estimands[METHOD]["assumptions"]
+        notes = [f"{name}: {words}" for name, words in stated.items()]
+        if not self.jointly_identified:
+            notes.append(
+                f"The joint distribution of {listing(query.outcomes)} is not identifiable."
+            )
+        return notes
+
+    def __str__(
+        self, only_target_estimand: bool = False, show_all_backdoor_sets: bool = False
+    ) -> str:
+        notes = "".join(f"\n  - {note}" for note in self._notes())
+        return f"{self._formulas()}\n\nAssumptions{notes}" if notes else self._formulas()
+
+    __repr__ = __str__
+
+    def _repr_latex_(self) -> str | None:
+        lines = []
+        for outcome, result in self.query.marginals.items():
+            if isinstance(result, Hedge):
+                return None
+            sides = equations(result, self.query.treatments, [outcome], LATEX)
+            lines += [f"& {left} = {right}" for left, right in sides]
+        for note in self._notes():
+            lines += [f"& {latex_text(line)}" for line in textwrap.wrap(note, 100)]
+        return "$$\\begin{aligned}\n" + " \\\\\n".join(lines) + "\n\\end{aligned}$$"

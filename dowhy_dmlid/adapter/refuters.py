@@ -1,0 +1,205 @@
+"""Running DoWhy's own refuters on a dmlid estimate, with inputs that they can cope with."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from dowhy import causal_refuters
+
+from ..graph.admg import listing
+from .estimate import DMLIDEstimate
+from .estimator import require_plain_adjustment
+from .identifier import DMLIDEstimand
+from .refitting import DUMMY_OUTCOME, PLACEBO, RANDOM_CAUSE, ROW, CodedRefit
+from .verma_refutation import VermaRefutation
+
+MOST_ROWS_WRITTEN_OUT = 10_000_000
+_CONFOUNDER = "add_unobserved_common_cause"
+_ADDED_COLUMN = {
+    "placebo_treatment_refuter": PLACEBO,
+    "dummy_outcome_refuter": DUMMY_OUTCOME,
+    "random_common_cause": RANDOM_CAUSE,
+    "data_subset_refuter": None,
+    "bootstrap_refuter": None,
+    _CONFOUNDER: None,
+}
+
+
+def refute(
+    estimate: DMLIDEstimate, method_name: str | None, show_progress_bar: bool, **options: Any
+) -> Any:
+    effect = estimate.estimator.effect
+    if len(effect.outputs) > 1:
+        raise ValueError(
+            f"Refuters compare single numbers, but this estimate has {len(effect.outputs)}: "
+            f"{listing(effect.output_index)}. Estimate one numeric or binary outcome at a time."
+        )
+    if method_name == "verma_constraint":
+        return VermaRefutation(estimate, **options)
+    if method_name is None:
+        raise ValueError(f"Name a refuter: {listing([*_ADDED_COLUMN, 'verma_constraint'])}.")
+    refuter_class = causal_refuters.get_class_object(method_name)
+    simulation = options.get("simulation_method", "direct-simulation")
+    if method_name == "assess_overlap":
+        require_plain_adjustment(effect, "assess_overlap")
+    if method_name == _CONFOUNDER and simulation != "direct-simulation":
+        require_plain_adjustment(effect, f"The {simulation} analysis")
+        if simulation != "non-parametric-partial-R2":
+            raise ValueError(
+                f"The {simulation} analysis assumes a linear model, which dmlid does not fit."
+            )
+
+    data, estimand = estimate._data, estimate.target_estimand
+    if method_name in _ADDED_COLUMN and simulation == "direct-simulation":
+        data, estimand, estimate = _handed(estimate, method_name, options)
+    with _seeded(options):
+        refuter = refuter_class(data, identified_estimand=estimand, estimate=estimate, **options)
+        return refuter.refute_estimate(show_progress_bar)
+
+
+class _Branching(np.random.RandomState):
+    """Each copy that is sent to a worker gets a stream of its own, not the same draws again."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Branching, (self.randint(2**31),)
+
+
+@contextmanager
+def _seeded(options: dict[str, Any]) -> Iterator[None]:
+    """Given an int, DoWhy draws the same rows every time, and some noise from the global state."""
+    seed = options.get("random_state")
+    if seed is None:
+        yield
+        return
+    first, second = np.random.default_rng(seed).integers(2**31, size=2)
+    options["random_state"] = _Branching(first)
+    saved = np.random.get_state()  # noqa: NPY002
+    np.random.seed(second)  # noqa: NPY002
+    try:
+        yield
+    finally:
+        np.random.set_state(saved)  # noqa: NPY002
+
+
+def _handed(
+    estimate: DMLIDEstimate, method_name: str, options: dict[str, Any]
+) -> tuple[pd.DataFrame, DMLIDEstimand, DMLIDEstimate]:
+    """Coded data, an estimand in its names, and an estimate whose refits decode it again."""
+    estimator = copy.copy(estimate.estimator)
+    query = estimator.query
+    if _ADDED_COLUMN[method_name] in query.observed:
+        raise ValueError(
+            f"{method_name} writes a column {_ADDED_COLUMN[method_name]!r}, which is also a node "
+            "of the graph. Rename that node."
+        )
+    estimand = copy.deepcopy(estimate.target_estimand)
+    estimand.set_identifier_method(estimand.default_backdoor_id)
+    flips_outcome = options.get("confounders_effect_on_outcome") == "binary_flip"
+    keeps_outcome = method_name not in (_CONFOUNDER, "dummy_outcome_refuter")
+    refit, estimator._fit_params = _coded(estimate, flips_outcome or keeps_outcome)
+    estimand.treatment_variable = [str(node) for node in query.treatments]
+    estimand.outcome_variable = [str(node) for node in query.outcomes]
+    estimand.set_backdoor_variables([str(node) for node in estimand.get_backdoor_variables()])
+    estimator._effect_modifier_names = [str(node) for node in estimator._effect_modifier_names]
+
+    if method_name == "placebo_treatment_refuter":
+        placebo_type = getattr(options.get("placebo_type"), "value", options.get("placebo_type"))
+        several = len(query.treatments) > 1 or query.treatments[0] not in refit.levels
+        if placebo_type == "permute" or (several and placebo_type in (None, "Random Data")):
+            options["placebo_type"], estimand.treatment_variable = "permute", [ROW]
+            refit = replace(refit, placebo_holds_rows=True)
+    elif method_name == "dummy_outcome_refuter":
+        _prepare_dummy_outcome(refit, options)
+    elif method_name == _CONFOUNDER:
+        _prepare_confounder(refit, estimand, options)
+        refit = replace(refit, undo=True)
+
+    estimator._refit = refit
+    handed = copy.copy(estimate)
+    handed._data = handed._effect = None  # type: ignore[assignment]  # workers need neither
+    handed.add_estimator(estimator.get_new_estimator_object(estimand))
+    return refit.coded.copy(), estimand, handed
+
+
+def _coded(estimate: DMLIDEstimate, code_outcome: bool) -> tuple[CodedRefit, dict[str, Any]]:
+    """One row per unit, with discrete columns as integer codes, to which DoWhy adds no noise."""
+    estimator = estimate.estimator
+    study, query = estimator.study, estimator.query
+    frame, counts = study.table.frame, study.observations.counts
+    if study.table.n_rows > max(MOST_ROWS_WRITTEN_OUT, len(frame)):
+        raise ValueError(
+            f"Refuters need one row per unit, and freq_weight adds up to {study.table.n_rows:,.0f}. "
+            f"The limit is {MOST_ROWS_WRITTEN_OUT:,}."
+        )
+    rows = np.repeat(np.arange(len(frame)), 1 if counts is None else counts.astype(int))
+    observations = study.observations
+    per_row = {"sample_weight": observations.weights, "groups": observations.clusters}
+    fit_params = {name: pd.Series(v[rows]) for name, v in per_row.items() if v is not None}
+
+    coded, levels, continuous = {ROW: np.arange(len(rows))}, {}, []
+    named = [*estimate.target_estimand.get_backdoor_variables(), *estimator._effect_modifier_names]
+    for node in dict.fromkeys([*query.treatments, *query.outcomes, *named]):
+        column = study.table[node]
+        if column.levels and (code_outcome or node not in query.outcomes):
+            coded[str(node)] = column.data[rows].astype(int)
+            if node not in named and not column.n_invalid:
+                levels[node] = pd.Index(column.levels)
+        else:
+            coded[str(node)] = column.values_at(rows)
+            if node in query.outcomes or pd.api.types.is_float_dtype(frame[node]):
+                continuous.append(node)
+    refit = CodedRefit(
+        query,
+        study.n_folds,
+        pd.RangeIndex(len(rows)) if observations.kept is None else pd.Index([]),
+        frame.iloc[rows],
+        pd.DataFrame(coded),
+        levels,
+        tuple(continuous),
+    )
+    return refit, fit_params
+
+
+def _prepare_dummy_outcome(refit: CodedRefit, options: dict[str, Any]) -> None:
+    treatment = refit.query.treatments[0]
+    levels = refit.levels.get(treatment, pd.Index([]))
+    if len(levels) == 2:  # DoWhy can only fit a dummy outcome within the arms of a bool
+        refit.coded[str(treatment)] = refit.coded[str(treatment)].astype(bool)
+    if "true_causal_effect" in options and len(levels):
+        effect = options["true_causal_effect"]
+        options["true_causal_effect"] = lambda codes: effect(
+            pd.Series(levels[codes.to_numpy(dtype=int)], index=codes.index)
+        )
+    if "transformation_list" in options:
+        # Adding no noise makes a fresh array: DoWhy writes into ones that pandas 3 protects.
+        fresh = ("noise", {"std_dev": 0})
+        options["transformation_list"] = [fresh, *options["transformation_list"], fresh]
+
+
+def _prepare_confounder(
+    refit: CodedRefit, estimand: DMLIDEstimand, options: dict[str, Any]
+) -> None:
+    from dowhy.causal_refuters.add_unobserved_common_cause import _infer_default_kappa_y
+
+    query = refit.query
+    if options.get("confounders_effect_on_treatment", "binary_flip") != "binary_flip":
+        raise ValueError(
+            "A linear confounder would make the treatment continuous. Use "
+            "confounders_effect_on_treatment='binary_flip'."
+        )
+    on_outcome = options.get("confounders_effect_on_outcome", "linear")
+    for node in (*query.treatments, *(query.outcomes if on_outcome == "binary_flip" else ())):
+        if len(refit.levels.get(node, ())) != 2:
+            raise ValueError(f"binary_flip needs two levels, which {node!r} does not have.")
+    if "effect_strength_on_outcome" not in options:
+        # DoWhy reads the outcome's spread with [0], which pandas 3 takes for a name.
+        numbered = refit.coded.rename(columns={str(query.outcomes[0]): 0})
+        options["effect_strength_on_outcome"] = _infer_default_kappa_y(
+            numbered, estimand, [0], on_outcome, options.get("effect_fraction_on_outcome", 1)
+        )

@@ -1,0 +1,228 @@
+"""Teaching ``CausalModel`` the method name "dmlid".
+
+DoWhy has no registry, so five of its methods are wrapped. Each passes any other call on unchanged.
+"""
+
+from __future__ import annotations
+
+import copy
+import functools
+import inspect
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import networkx as nx
+import numpy as np
+from dowhy import CausalModel, causal_estimator
+from dowhy.causal_identifier.identify_effect import EstimandType
+
+from ..graph.admg import Node
+from ..graph.reading import graph_text, read_graph
+from ..planning.plan import PlanReport
+from .estimate import DMLIDEstimate
+from .estimator import DMLIDEstimator
+from .identifier import METHOD, DMLIDEstimand, DMLIDIdentifier, dag_of
+from .refuters import refute
+
+_STOCK = "_dmlid_stock"
+
+
+def register() -> None:
+    """Install the wrappers, replacing any from an earlier import."""
+    _replace("init_graph", _keeping_the_graph)
+    for name, ours in (("identify_effect", _identify), ("estimate_effect", _estimate), ("do", _do)):
+        _replace(name, _diverting(ours, "method_name", lambda name: name == METHOD))
+    _replace(
+        "refute_estimate", _diverting(_refute, "estimate", lambda e: isinstance(e, DMLIDEstimate))
+    )
+
+
+Method = Callable[..., Any]
+
+
+def _replace(name: str, wrap: Callable[[Method], Method]) -> None:
+    current = getattr(CausalModel, name)
+    stock = getattr(current, _STOCK, current)
+    wrapper = functools.wraps(stock)(wrap(stock))
+    setattr(wrapper, _STOCK, stock)
+    setattr(CausalModel, name, wrapper)
+
+
+def _diverting(
+    ours: Method, parameter: str, is_ours: Callable[[Any], bool]
+) -> Callable[[Method], Method]:
+    def wrap(stock: Method) -> Method:
+        position = list(inspect.signature(stock).parameters).index(parameter)
+
+        def wrapper(*args: Any, **kwargs: Any) -> Any:
+            argument = args[position] if len(args) > position else kwargs.get(parameter)
+            return (ours if is_ours(argument) else stock)(*args, **kwargs)
+
+        return wrapper
+
+    return wrap
+
+
+def _keeping_the_graph(stock: Method) -> Method:
+    """DoWhy's parser loses edges and marks, so the graph is kept as it was given."""
+
+    def wrapper(self: CausalModel, graph: Any, identify_vars: bool) -> None:
+        is_text = isinstance(graph, str | os.PathLike)
+        try:
+            stock(self, graph, identify_vars)
+        except Exception:
+            if not is_text:
+                raise
+            stock(self, read_graph(graph), identify_vars)
+        try:
+            self._dmlid_graph = graph_text(graph) if is_text else _drawing(graph).copy()
+        except (OSError, ValueError):  # only a dmlid call may fail on a file that DoWhy could read
+            self._dmlid_graph = graph
+
+    return wrapper
+
+
+def _drawing(graph: Any) -> nx.DiGraph:
+    return graph if isinstance(graph, nx.Graph) else graph.graph
+
+
+def _model_graph(model: CausalModel, not_variables: Sequence[Node]) -> nx.DiGraph:
+    if not hasattr(model, "_dmlid_graph"):
+        graph = model._graph._graph.copy()
+        for _, attributes in graph.nodes(data=True):
+            attributes.pop("observed", None)  # DoWhy's guess, not the user's mark
+        return graph
+    dag = dag_of(model._dmlid_graph)
+    if model._missing_nodes_as_confounders:
+        asked = [str(node) for node in (*model._treatment, *model._outcome)]
+        ends = [node for node in dag if str(node) in asked]
+        taken = {str(node) for node in (*dag, *not_variables)}
+        dag.add_edges_from(
+            (c, end) for c in model._data.columns if str(c) not in taken for end in ends
+        )
+    return dag
+
+
+def _estimand(model: CausalModel, not_variables: Sequence[Node] = ()) -> DMLIDEstimand:
+    graph = _model_graph(model, not_variables)
+    return DMLIDIdentifier().identify_effect(
+        graph, model._treatment, model._outcome, model._data.columns
+    )
+
+
+def _require_total_effect(estimand_type: Any) -> None:
+    if EstimandType(estimand_type) is not EstimandType.NONPARAMETRIC_ATE:
+        raise ValueError(
+            f"dmlid identifies total effects, not {EstimandType(estimand_type).value!r}."
+        )
+
+
+def _identify(
+    self: CausalModel,
+    estimand_type: Any = None,
+    method_name: str = METHOD,
+    proceed_when_unidentifiable: bool | None = None,
+    optimize_backdoor: bool = False,
+) -> DMLIDEstimand:
+    _require_total_effect(estimand_type or self._estimand_type)
+    estimand = _estimand(self)
+    self.identifier = estimand.identifier
+    return estimand
+
+
+def _fitted(
+    model: CausalModel, estimand: Any, method_params: Mapping[str, Any] | None, cached: Any = None
+) -> DMLIDEstimator:
+    """A copy of ``cached`` if nothing else is asked for, and otherwise a new estimator."""
+    method_params = method_params or {}
+    if isinstance(cached, DMLIDEstimator):
+        query = estimand.query if isinstance(estimand, DMLIDEstimand) else cached.query
+        if query is cached.query and (not method_params or _same(method_params, cached._given)):
+            return copy.copy(cached)
+    if not isinstance(estimand, DMLIDEstimand):  # DoWhy's default estimand holds no graph
+        _require_total_effect(getattr(estimand, "estimand_type", None) or model._estimand_type)
+        if estimand is not None:
+            estimand.set_identifier_method(METHOD)  # as DoWhy does; its refuters read it
+        row_options = (method_params.get("fit_params") or {}).values()
+        estimand = _estimand(model, [name for name in row_options if np.ndim(name) == 0])
+    estimator = DMLIDEstimator(estimand, **method_params)
+    estimator._given = {
+        k: dict(v) if isinstance(v, Mapping) else v for k, v in method_params.items()
+    }
+    return estimator.fit(model._data)
+
+
+def _same(first: Any, second: Any) -> bool:
+    if isinstance(first, Mapping) and isinstance(second, Mapping):
+        return first.keys() == second.keys() and all(_same(first[k], second[k]) for k in first)
+    return first is second or (np.isscalar(first) and np.isscalar(second) and first == second)
+
+
+def _estimate(
+    self: CausalModel,
+    identified_estimand: Any = None,
+    method_name: str = METHOD,
+    control_value: Any = 0,
+    treatment_value: Any = 1,
+    test_significance: Any = None,
+    evaluate_effect_strength: bool = False,
+    confidence_intervals: Any = False,
+    target_units: Any = "ate",
+    effect_modifiers: Any = None,
+    fit_estimator: bool = True,
+    method_params: Mapping[str, Any] | None = None,
+) -> DMLIDEstimate:
+    cached = None if fit_estimator else self.get_estimator(METHOD)
+    estimator = _fitted(self, identified_estimand, method_params, cached)
+    estimator._significance_test = test_significance
+    estimator._effect_strength_eval = evaluate_effect_strength
+    estimator._confidence_intervals = confidence_intervals
+    if effect_modifiers is None and self._effect_modifiers:
+        # With identify_vars, DoWhy fills this with hidden nodes too.
+        effect_modifiers = [v for v in self._effect_modifiers if v not in estimator.query.hidden]
+    estimator.set_effect_modifiers(effect_modifiers)
+    query = estimator.query
+    estimate = causal_estimator.estimate_effect(
+        self._data,
+        list(query.treatments),
+        list(query.outcomes),
+        METHOD,
+        estimator,
+        control_value,
+        treatment_value,
+        target_units,
+        estimator._effect_modifier_names,
+        fit_estimator=False,
+    )
+    self._estimator_cache[METHOD] = estimate.estimator
+    return estimate
+
+
+def _do(
+    self: CausalModel,
+    x: Any,
+    identified_estimand: Any = None,
+    method_name: str = METHOD,
+    fit_estimator: bool = True,
+    method_params: Mapping[str, Any] | None = None,
+) -> Any:
+    cached = None if fit_estimator else getattr(self, "causal_estimator", None)
+    self.causal_estimator = _fitted(self, identified_estimand, method_params, cached)
+    return self.causal_estimator.do(x, self._data)
+
+
+def _refute(
+    self: CausalModel,
+    estimand: Any,
+    estimate: DMLIDEstimate,
+    method_name: str | None = None,
+    show_progress_bar: bool = False,
+    **options: Any,
+) -> Any:
+    return refute(estimate, method_name, show_progress_bar, **options)
+
+
+def plan(model: CausalModel, method_params: Mapping[str, Any] | None = None) -> PlanReport:
+    """What ``model.estimate_effect(method_name="dmlid")`` would fit, without fitting anything."""
+    return _fitted(model, None, method_params).plan

@@ -1,0 +1,1 @@
+"""One question on one table: joins planning, estimation and inference, without DoWhy."""

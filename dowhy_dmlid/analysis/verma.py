@@ -1,0 +1,69 @@
+"""A Wald test that every level of the free variables gives the same answer."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import special
+
+from ..errors import NotEstimableError
+from ..estimation.support import describe_cell
+from ..graph.admg import Node
+from ..inference.estimates import Estimates, Scores
+from .effect import Effect
+from .study import Answer, Question
+
+
+@dataclass(frozen=True)
+class VermaTest:
+    free: tuple[Node, ...]
+    statistic: float
+    degrees_of_freedom: int
+    p_value: float
+    effects: dict[str, float]  # the effect at each level by itself
+
+
+def verma_test(effect: Effect) -> VermaTest:
+    """Compare each arm's mean across levels, one pooled factor at a time."""
+    study = effect.study
+    (plan,) = (study.plan(goal) for goal in study.goals())
+    if not plan.pools:
+        raise ValueError(
+            "This effect's formula has no free variable, so it implies no Verma constraint to "
+            "test. Ratio formulas such as the napkin's have one."
+        )
+    answers: dict[str, Answer] = {}
+    pairs = []
+    for pool in plan.pools:
+        first = len(answers)
+        shape = [plan.size(node) for node in pool.axes]
+        for codes in np.ndindex(*shape):
+            shares = np.zeros(shape)
+            shares[codes] = 1
+            try:
+                answer = study.answer(Question(effect.regimes, shares={pool: shares}))
+            except NotEstimableError:
+                continue  # a level too thin to stand alone says nothing against the others
+            label = describe_cell(study.table, dict(zip(pool.axes, codes, strict=True)))
+            answers[label + "'" * sum(key.rstrip("'") == label for key in answers)] = answer
+        pairs += [(first, other) for other in range(first + 1, len(answers))]
+    if not pairs:
+        raise NotEstimableError("Fewer than two levels of the free variables have enough rows.")
+
+    splits = [
+        replace(scores[0], values=np.hstack([s.values for s in scores]))
+        for scores in zip(*(answer.scores for answer in answers.values()), strict=True)
+    ]
+    means = Estimates.of(list(map(Scores.means, splits)), splits[0].units, study.options.mc_agg)
+    identity = np.eye(len(answers))
+    gaps = means.linear(np.kron([identity[b] - identity[a] for a, b in pairs], np.eye(2)))
+    rank = int(np.linalg.matrix_rank(gaps.covariance, hermitian=True, rtol=1e-9))
+    statistic = float(gaps.value @ np.linalg.pinv(gaps.covariance, 1e-9, True) @ gaps.value)
+    if np.isfinite(gaps.degrees_of_freedom):
+        p_value = special.fdtrc(rank, gaps.degrees_of_freedom, statistic / max(rank, 1))
+    else:
+        p_value = special.chdtrc(rank, statistic)
+    effects = dict(zip(answers, np.diff(means.value.reshape(-1, 2))[:, 0].tolist(), strict=True))
+    free = tuple(dict.fromkeys(node for pool in plan.pools for node in pool.axes))
+    return VermaTest(free, statistic, rank, float(p_value) if rank else 1.0, effects)

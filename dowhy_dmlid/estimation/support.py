@@ -1,0 +1,179 @@
+"""Whether the rows can carry the formula: empty cells, tiny denominators and extreme weights."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from math import prod
+
+import numpy as np
+
+from ..errors import NotEstimableError
+from ..graph.admg import Node, listing
+from ..identification.formula import Index, Natural, node_of
+from ..learners.base import Array
+from ..planning.chain import Chain
+from ..planning.circuit import Reciprocal
+from ..planning.variables import Kind
+from .columns import Table
+from .fold_scores import Request, Tally
+from .sample import Sample
+from .term_scores import Cell
+
+FEWEST_ROWS_IN_A_DENOMINATOR = 5
+_ROWS_BEYOND_CHANCE = 5  # an empty cell that should hold fewer may be empty by luck
+_SHARE_BOUNDED_TO_WARN = 0.01
+_FEWEST_EFFECTIVE_ROWS = 10
+
+
+def describe_cell(table: Table, levels: Mapping[Index, int]) -> str:
+    return listing(
+        f"{node_of(index)}={table[node_of(index)].levels[code]!r}" for index, code in levels.items()
+    )
+
+
+@dataclass(frozen=True)
+class Overlap:
+    """How the weights behave where the formula needs ``need``."""
+
+    need: str
+    n_rows: float
+    n_bounded: float
+    effective_size: float
+
+    @property
+    def is_poor(self) -> bool:
+        return (
+            self.n_bounded > _SHARE_BOUNDED_TO_WARN * self.n_rows
+            or self.effective_size < _FEWEST_EFFECTIVE_ROWS
+        )
+
+    def __str__(self) -> str:
+        return (
+            f"{self.need}: weights bounded in {self.n_bounded:,.0f} of {self.n_rows:,.0f} rows, "
+            f"effective sample size {self.effective_size:,.0f}"
+        )
+
+
+def overlap_message(records: Iterable[Overlap]) -> str | None:
+    """One message for all the poor overlap, if there is any."""
+    worst: dict[str, Overlap] = {}
+    for record in sorted(records, key=lambda record: -record.n_bounded):
+        if record.is_poor:
+            worst.setdefault(record.need, record)
+    if not worst:
+        return None
+    return (
+        f"Poor overlap. {'; '.join(map(str, list(worst.values())[:6]))}. For those rows the "
+        "estimate rests on the regressions alone, and the interval may be too narrow."
+    )
+
+
+def check_support(
+    sample: Sample, focus: Array, request: Request, tally: Tally
+) -> Iterator[Overlap]:
+    """Refuse what the rows in ``focus`` cannot support, and report on the weights that matter."""
+    among = focus
+    for index, level in request.regime.items():
+        if isinstance(index, Natural):
+            among = among & (sample.data(index.node) == level)
+    n_rows, share = float(sample.counts @ among), float(sample.mass @ among)
+    gaps = []
+    for leaf in request.plan.leaves:
+        for cell, importance, sums in zip(
+            request.cells(leaf), tally.importance[leaf] / share, tally.overlap[leaf], strict=True
+        ):
+            if importance * n_rows > 1:
+                gaps += [(importance * p, gap) for p, gap in _gaps(sample, focus, leaf.chain, cell)]
+            if importance * np.sqrt(n_rows) > 1:
+                yield from _term_overlap(sample.table, leaf.chain, cell, sums)
+
+    # Below this share, extrapolating into the gaps errs by less than about one standard error.
+    if sum(weight for weight, _ in gaps) > min(0.5, 2 / np.sqrt(n_rows)):
+        _, cell = max(gaps, key=lambda gap: gap[0])
+        raise NotEstimableError(
+            f"The formula needs rows with {describe_cell(sample.table, cell)}, and the data has "
+            "none. Merge levels, or restrict the question to units for which this can occur."
+        )
+    for operation in request.plan.circuit:
+        if isinstance(operation, Reciprocal):
+            yield from _denominator_overlap(sample, request, operation, tally, share)
+
+
+def _overlap(need: str, sums: Array) -> Overlap:
+    n_rows, n_bounded, total, squares = sums
+    return Overlap(need, n_rows, n_bounded, total**2 / squares if squares else 0.0)
+
+
+def _term_overlap(table: Table, chain: Chain, cell: Cell, sums: Array) -> Iterator[Overlap]:
+    for step, step_sums in zip(chain.steps, sums, strict=True):
+        if step_sums[0]:
+            need = describe_cell(table, {index: cell[index] for index in step.sets})
+            if step.history:
+                need += f" given {'..., ' * (len(step.history) > 4)}{listing(step.history[-4:])}"
+            yield _overlap(need, step_sums)
+
+
+def _denominator_overlap(
+    sample: Sample, request: Request, operation: Reciprocal, tally: Tally, share: float
+) -> Iterator[Overlap]:
+    for k, codes in enumerate(np.ndindex(*map(request.plan.size, operation.axes))):
+        if tally.importance[operation][k] / share * np.sqrt(sample.n_rows) < 1:
+            continue
+        cell = {i: request.regime[i] for i in operation.describes if i in request.regime}
+        cell.update(zip(operation.axes, codes, strict=True))
+        need = f"the denominator for {describe_cell(sample.table, cell)}"
+        size = tally.means[operation][k] / share
+        if size * sample.n_rows < FEWEST_ROWS_IN_A_DENOMINATOR:
+            raise NotEstimableError(
+                f"In the formula, {need} is near zero ({size:.2g}, from {sample.n_rows:,.0f} "
+                "rows). That cell is too rare for a ratio to be estimated."
+            )
+        if operation in tally.overlap:
+            yield _overlap(need, tally.overlap[operation][:, k])
+
+
+def _gaps(sample: Sample, focus: Array, chain: Chain, cell: Cell) -> Iterator[tuple[float, Cell]]:
+    """Histories that lead to a step but never occur with what it sets, and their probability."""
+    setting: dict[Node, int] = {}
+    arrived, reach = focus, 1.0
+    for step in chain.steps:
+        if step.sets:
+            setting.update((node_of(index), cell[index]) for index in step.sets)
+            present = np.all([sample.data(v) == level for v, level in setting.items()], axis=0)
+            if not (present & focus).any():
+                yield reach, setting
+                return
+            n_arrived, n_present = sample.counts @ arrived, sample.counts @ present
+            worst: list[tuple[float, Cell]] = []
+            for nodes in _stratifications(sample, step.history, n_arrived):
+                shape = [len(sample.table[node].levels) for node in nodes]
+                strata = np.ravel_multi_index([sample.data(node) for node in nodes], shape)
+                wanted = np.bincount(strata, sample.counts * arrived) / n_arrived
+                empty = (np.bincount(strata, present) == 0) & (
+                    wanted * n_present >= _ROWS_BEYOND_CHANCE
+                )
+                if empty.any():
+                    codes = np.unravel_index(np.argmax(wanted * empty), shape)
+                    example = dict(zip(nodes, map(int, codes), strict=True)) | setting
+                    worst.append((reach * wanted[empty].sum(), example))
+            if worst:
+                yield max(worst, key=lambda gap: gap[0])
+            arrived = present & focus
+        for index, classifier in step.pinned:
+            setting[classifier.node] = cell[index]
+            before, arrived = arrived, arrived & (sample.data(classifier.node) == cell[index])
+            if not arrived.any():
+                return
+            reach *= (sample.counts @ arrived) / (sample.counts @ before)
+
+
+def _stratifications(
+    sample: Sample, history: Sequence[Node], n_rows: float
+) -> list[Sequence[Node]]:
+    """Each discrete variable by itself, and all together if their cells are well filled."""
+    discrete = [node for node in history if sample.table[node].kind is Kind.DISCRETE]
+    cells = prod(len(sample.table[node].levels) for node in discrete)
+    joint = [discrete] if len(discrete) > 1 and cells <= min(n_rows / 50, 2**20) else []
+    # Levels of a code with very many are too thin for their gaps to say much.
+    return [[v] for v in discrete if len(sample.table[v].levels) <= max(10, n_rows / 50)] + joint

@@ -1,0 +1,1 @@
+"""Causal graphs: reading text, projecting hidden nodes out, separation."""

@@ -1,0 +1,1 @@
+"""From a graph and a query to a formula, without data."""

@@ -1,0 +1,154 @@
+"""A causal question on a graph with hidden nodes, and what the graph says about it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import networkx as nx
+
+from ..errors import NotIdentifiableError
+from ..graph.admg import ADMG, Node, Nodes, listing
+from ..graph.matching import match_columns, near_match
+from .algorithm import Hedge, identify
+from .formula import Expression, Term
+
+
+@dataclass(frozen=True, eq=False)
+class Query:
+    """The effect of ``treatments`` on ``outcomes``. Hidden nodes of ``dag`` carry ``latent``."""
+
+    dag: nx.DiGraph
+    observed: tuple[Node, ...]
+    treatments: tuple[Node, ...]
+    outcomes: tuple[Node, ...]
+
+    @classmethod
+    def checked(
+        cls,
+        dag: nx.DiGraph,
+        columns: Sequence[Node],
+        treatments: Sequence[Node],
+        outcomes: Sequence[Node],
+    ) -> Query:
+        """Match the graph to the columns, and refuse a question that it does not cover."""
+        for role, names in (("treatment", treatments), ("outcome", outcomes)):
+            if not names:
+                raise ValueError(f"No {role} was given.")
+            for name in names:
+                _require_among(role, name, columns, "a column of the data")
+        asked = [*treatments, *outcomes]
+        if len(set(asked)) < len(asked):
+            twice = max(asked, key=asked.count)
+            raise ValueError(f"{twice!r} is named twice among the treatments and outcomes.")
+        dag = match_columns(dag, columns)
+        observed = tuple(
+            column
+            for column in dict.fromkeys(columns)
+            if column in dag and not dag.nodes[column].get("latent")
+        )
+        for name in asked:
+            role = "treatment" if name in treatments else "outcome"
+            _require_among(role, name, list(dag), "a node of the graph")
+            if name not in observed:
+                raise ValueError(f"The {role} {name!r} is marked as hidden in the graph.")
+        return cls(dag, observed, tuple(treatments), tuple(outcomes))
+
+    @cached_property
+    def _full_graph(self) -> ADMG:
+        return ADMG.from_dag(self.dag, self.observed)
+
+    @cached_property
+    def hidden(self) -> Nodes:
+        return self._full_graph.nodes.difference(self.observed)
+
+    @cached_property
+    def graph(self) -> ADMG:
+        """The latent projection onto the observed nodes."""
+        return self._full_graph.project_out(self.hidden)
+
+    @cached_property
+    def marginals(self) -> dict[Node, Expression | Hedge]:
+        """Each outcome by itself, which can be identified where the joint law is not."""
+        treatments = frozenset(self.treatments)
+        return {y: identify(self.graph, treatments, frozenset([y])) for y in self.outcomes}
+
+    @cached_property
+    def joint(self) -> Expression | Hedge:
+        if len(self.outcomes) == 1:
+            return self.marginals[self.outcomes[0]]
+        return identify(self.graph, frozenset(self.treatments), frozenset(self.outcomes))
+
+    @property
+    def identified(self) -> bool:
+        return not any(isinstance(result, Hedge) for result in self.marginals.values())
+
+    @property
+    def is_adjustment(self) -> bool:
+        """Whether the effect is one back-door adjustment, for all the treatments at once."""
+        formula, *others = self.marginals.values()
+        if others or not isinstance(formula, Term):
+            return False
+        held = [set(stage.sets) for stage in formula.stages if stage.sets]
+        return held == [set(self.treatments)]
+
+    def require_identified(self) -> None:
+        for outcome, result in self.marginals.items():
+            if isinstance(result, Hedge):
+                raise NotIdentifiableError(self.explain(result, [outcome]))
+
+    def explain(self, hedge: Hedge, outcomes: Sequence[Node]) -> str:
+        """Why the effect on ``outcomes`` is not identifiable, in the user's names."""
+        reached = self._full_graph.first_visible(self.hidden)
+        confounded = {u: reached[u] & hedge.outer for u in self._full_graph.sorted(self.hidden)}
+        causes = "; ".join(
+            f"{cause} (a cause of {listing(self.graph.sorted(nodes))})"
+            for cause, nodes in confounded.items()
+            if len(nodes) > 1
+        )
+        outer, inner = (listing(self.graph.sorted(nodes)) for nodes in (hedge.outer, hedge.inner))
+        lines = [
+            f"The effect of {listing(self.treatments)} on {listing(outcomes)} is not identifiable "
+            "from this graph.",
+            f"Hedge: {{{outer}}} over {{{inner}}}. Hidden common causes tie the larger set "
+            "together, and all of it leads into the smaller, so no data can tell cause from "
+            "confounding there.",
+            f"Hidden nodes behind it: {causes}.",
+        ]
+        instruments = self._instruments(outcomes)
+        if instruments:
+            verb = "is an instrument" if len(instruments) == 1 else "are instruments"
+            lines.append(
+                f"{listing(instruments)} {verb}. IV methods can use that, but they need further "
+                "assumptions, such as linearity or monotonicity, that a graph does not state."
+            )
+        return "\n".join(lines)
+
+    def _instruments(self, outcomes: Sequence[Node]) -> tuple[Node, ...]:
+        """Causes of a treatment that, given the confounders, touch the outcome only through it."""
+        graph = self.graph
+        severed = graph.cut(out_of=self.treatments)
+        confounders = severed.ancestors(outcomes) - graph.descendants(self.treatments)
+        causes = graph.outside_parents(frozenset(self.treatments)) - confounders
+        return graph.sorted(causes - severed.m_connected(outcomes, confounders - set(outcomes)))
+
+    def effect_modifiers(self) -> list[Node]:
+        """DoWhy's default modifiers, without its search over paths and without hidden nodes."""
+        graph = self.graph
+        related = graph.ancestors(self.treatments) | graph.descendants(self.treatments)
+        found = graph.ancestors(self.outcomes).difference(related, self.outcomes)
+        return [v for v in self.observed if v in found or "effectmodifier" in self.dag.nodes[v]]
+
+    def with_common_cause(self, name: Node) -> Query:
+        """The same question with one more observed cause of every treatment and outcome."""
+        dag = self.dag.copy()
+        dag.add_edges_from((name, node) for node in (*self.treatments, *self.outcomes))
+        return Query(dag, (*self.observed, name), self.treatments, self.outcomes)
+
+
+def _require_among(role: str, name: Node, names: Sequence[Node], place: str) -> None:
+    if name not in names:
+        close = near_match(name, names)
+        hint = "" if close is None else f" Did you mean {close!r}?"
+        raise ValueError(f"The {role} {name!r} is not {place}.{hint}")

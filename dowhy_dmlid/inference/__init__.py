@@ -1,0 +1,1 @@
+"""From row scores to intervals, contrasts and conditional effects."""

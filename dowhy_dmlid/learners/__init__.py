@@ -1,0 +1,1 @@
+"""Regression and classification on arrays, with no notion of causality."""

@@ -1,0 +1,91 @@
+"""What every learner takes and gives."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Predictor = Callable[[Sequence[Array]], Array]  # from one array per feature; no features: scalar
+
+
+@dataclass(frozen=True, eq=False)
+class Feature:
+    """An input. Its array holds level codes if it has ``n_levels``, and else numbers."""
+
+    n_levels: int = 0
+    numbers: Array | None = None  # what each code stands for, if the levels are quantities
+    held: bool = False  # predictions will be asked for at chosen levels of it
+
+    @property
+    def is_label(self) -> bool:
+        return self.n_levels > 0 and (self.numbers is None or self.held)
+
+    def as_numbers(self, column: Array) -> Array:
+        return column if self.numbers is None else self.numbers[column]
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """Training rows. Each stands for ``counts`` identical rows, each of them with ``weights``."""
+
+    features: Sequence[Feature]
+    columns: Sequence[Array]
+    target: Array
+    counts: Array
+    weights: Array
+    clusters: Array | None
+    seed: int
+
+    @property
+    def mass(self) -> Array:
+        """Row weights scaled to sum to the effective number of observations (Kish)."""
+        total = self.counts * self.weights
+        return total * (total.sum() / (total @ self.weights))
+
+    def take(self, rows: Array) -> Task:
+        return replace(
+            self,
+            columns=[column[rows] for column in self.columns],
+            target=self.target[rows],
+            counts=self.counts[rows],
+            weights=self.weights[rows],
+            clusters=None if self.clusters is None else self.clusters[rows],
+        )
+
+    def expanded(self, most: int = 20_000) -> Task:
+        """Counts written out as copies, for learners that count rows.
+
+        Past about ``most`` rows, the copies keep counts above 1, so that the cost stays bounded.
+        """
+        share = min(1.0, max(most, 2 * len(self.counts)) / self.counts.sum())
+        copies = np.maximum(np.floor(self.counts * share), 1).astype(np.intp)
+        if copies.max() == 1:
+            return self
+        return replace(self, counts=self.counts / copies).take(
+            np.repeat(np.arange(len(copies)), copies)
+        )
+
+
+class Learner(Protocol):
+    def regress(self, task: Task, probability: bool) -> Predictor:
+        """Learn E[target | features]. With ``probability`` the target lies in [0, 1]."""
+
+    def classify(self, task: Task, n_classes: int) -> Callable[[Sequence[Array], int], Array]:
+        """Learn the probability of any one class; the target holds class codes."""
+
+
+def constant(value: float) -> Predictor:
+    return lambda columns: np.asarray(value)
+
+
+def cell_codes(features: Sequence[Feature], columns: Sequence[Array]) -> Array:
+    """One code for each combination of levels."""
+    codes = np.zeros((), dtype=np.intp)
+    for feature, column in zip(features, columns, strict=True):
+        codes = codes * feature.n_levels + column
+    return codes

@@ -1,0 +1,284 @@
+"""A generalised linear model on a basis that grows to fit the data.
+
+Debiasing leaves the product of the errors of two models. Shrinkage makes both err the same way,
+so strong features (steps, products, large slopes) are selected and fitted without it, and only
+families of weak ones (all slopes, a column's spline) are shrunk, each by empirical Bayes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit, logit
+
+from .base import Array, Feature, Task
+from .curves import Curve, Expansion, Monomial
+from .dictionary import MANY_LEVELS, Candidate, Dictionary, Family
+from .stepwise import stepwise
+
+_ROUNDS = 6
+_ALONE = -1  # the family of a monomial that is not shrunk
+_LEAST_NOISE = 1e-4  # as a share of the target's variance: where a noiseless fit may stop
+
+
+@dataclass(frozen=True)
+class BasisModel:
+    features: Sequence[Feature]
+    index: Expansion | None
+    expansion: Expansion
+
+    def link(self, columns: Sequence[Array]) -> Array:
+        """The prediction, as log odds if the target is a probability."""
+        numbers = _numbers(self.features, columns)
+        return self.expansion(numbers if self.index is None else [*numbers, self.index(numbers)])
+
+
+def fit_basis(task: Task, probability: bool) -> BasisModel:
+    fit = _Fit(task, probability)
+    dictionary = fit.dictionary
+    fit.add([Candidate((curve,), 0.0) for curve in dictionary.held], dictionary.first_families())
+    fit.solve(passes=4)
+    fit.fit_random_effects(labels_only=True)
+
+    slopes = {line: fit.coefficients[fit.monomials.index((line,))] for line in dictionary.lines}
+    fit.select(list(dictionary.line_candidates(slopes)), [])
+    index = fit.linear_index()
+    if index is not None:
+        dictionary.add_index(index(dictionary.columns))
+    for _ in range(_ROUNDS):
+        families, candidates = dictionary.propose(fit.chosen(), *fit.residuals())
+        if not (families or candidates) or not fit.select(candidates, families):
+            break
+        fit.refine_steps()
+        fit.fit_random_effects(labels_only=True)
+    fit.fit_random_effects(labels_only=False)
+    expansion = fit.expansion()
+    indexed = any(c.column == dictionary.index for m in expansion.monomials for c in m)
+    return BasisModel(task.features, index if indexed else None, expansion)
+
+
+def _numbers(features: Sequence[Feature], columns: Sequence[Array]) -> list[Array]:
+    pairs = zip(features, columns, strict=True)
+    return [np.asarray(feature.as_numbers(column), dtype=float) for feature, column in pairs]
+
+
+class _Fit:
+    """Penalised least squares, reweighted for probabilities. Row 0 of the design is the constant."""
+
+    def __init__(self, task: Task, probability: bool) -> None:
+        self.task, self.probability = task, probability
+        self.mass = task.mass
+        self.shift = 0.0 if probability else float(task.target.mean())  # for numerical accuracy
+        self.target = task.target - self.shift
+        self.dictionary = Dictionary(
+            task.features, _numbers(task.features, task.columns), self.mass
+        )
+        mean = np.average(self.target, weights=self.mass)
+        variance = np.average((self.target - mean) ** 2, weights=self.mass)
+        self.is_binary = probability and bool(np.all((self.target == 0) | (self.target == 1)))
+        self.dispersion = variance / (mean * (1 - mean) if probability else 1)
+        self.least_dispersion = _LEAST_NOISE * self.dispersion
+        self.first_variance = 0.25 * self.dispersion
+
+        self.design = np.ones((1, len(self.target)))
+        self.monomials: list[Monomial] = [()]
+        self.family = np.array([_ALONE])
+        self.prices = np.zeros(1)
+        self.coefficients = np.array([logit(mean) if probability else mean])
+        self.variances = np.zeros(0)
+        self.names: list[Hashable] = []
+        self.random_effects: dict[int, Curve] = {}
+        self.random_freedom: dict[int, float] = {}
+        self.offset = np.zeros(len(self.target))
+        self.link = self.coefficients @ self.design
+
+    def chosen(self) -> list[Monomial]:
+        return [m for m, price in zip(self.monomials, self.prices, strict=True) if price > 0]
+
+    def _working(self) -> tuple[Array, Array]:
+        """The loss's slope and curvature in each row."""
+        if not self.probability:
+            return self.mass * (self.target - self.link), self.mass
+        fitted = expit(self.link)
+        return self.mass * (self.target - fitted), self.mass * (fitted * (1 - fitted) + 1e-6)
+
+    def _losses(self, link: Array) -> Array:
+        if self.probability:
+            return 2 * self.mass * (np.logaddexp(0, link) - self.target * link)
+        return self.mass * (self.target - link) ** 2
+
+    def residuals(self) -> tuple[Array, Array]:
+        """Scores, and their variances: half the model's and half their own, to resist outliers."""
+        score, curvature = self._working()
+        return score, (self.dispersion * curvature + score**2 / self.mass) / 2
+
+    def add(self, candidates: Sequence[Candidate], families: Iterable[Family]) -> None:
+        rows = [(candidate.monomial, _ALONE, candidate.price) for candidate in candidates]
+        for family in families:
+            rows += [(monomial, len(self.names), 0.0) for monomial in family.monomials]
+            self.names.append(family.name)
+            self.variances = np.append(self.variances, self.first_variance)
+        if rows:
+            monomials, family_ids, prices = zip(*rows, strict=True)
+            self.design = np.vstack([self.design, *map(self.dictionary.values, monomials)])
+            self.monomials += monomials
+            self.family = np.append(self.family, family_ids)
+            self.prices = np.append(self.prices, prices)
+            self.coefficients = np.append(self.coefficients, np.zeros(len(rows)))
+
+    def _keep(self, kept: Array) -> None:
+        self.monomials = [m for m, keep in zip(self.monomials, kept, strict=True) if keep]
+        self.design, self.family = self.design[kept], self.family[kept]
+        self.prices, self.coefficients = self.prices[kept], self.coefficients[kept]
+
+    def _normal_equations(self) -> tuple[Array, Array, float]:
+        score, curvature = self._working()
+        root = np.sqrt(curvature)
+        scaled = self.design * root
+        response = root * (self.link - self.offset) + score / root
+        return scaled @ scaled.T, scaled @ response, response @ response
+
+    def _penalties(self, gram: Array) -> Array:
+        # Log odds get a weak prior, which keeps separated classes finite.
+        weak = 1e-8 * gram.diagonal() + (0.05 * self.dispersion if self.probability else 1e-12)
+        weak[0] = 0
+        shrunk = self.family != _ALONE
+        weak[shrunk] += self.dispersion / self.variances[self.family[shrunk]]
+        return weak
+
+    def _tune(self, gram: Array, moments: Array, total: float, sweeps: int, among: Array) -> Array:
+        """Solve for the rows ``among``, updating variances by MacKay's fixed point."""
+        inner, moments = gram[np.ix_(among, among)], moments[among]
+        shrunk = self.family[among] != _ALONE
+        family, n_families = self.family[among][shrunk], len(self.variances)
+        for _ in range(sweeps):
+            penalties = self._penalties(gram)[among]
+            inverse = np.linalg.inv(inner + np.diag(penalties))
+            coefficients = inverse @ moments
+            freedom = 1 - penalties * inverse.diagonal()
+            squares = np.bincount(family, coefficients[shrunk] ** 2, n_families)
+            used = np.maximum(np.bincount(family, freedom[shrunk], n_families), 1e-12)
+            self.variances = np.maximum(squares / used, 1e-9 * self.first_variance)
+            if not self.is_binary:
+                misfit = total - coefficients @ (moments + penalties * coefficients)
+                spare = self.mass.sum() - freedom.sum() - sum(self.random_freedom.values())
+                self.dispersion = max(misfit / max(spare, 1.0), self.least_dispersion)
+        return coefficients
+
+    def _move_to(self, coefficients: Array) -> float:
+        """Take a Newton step, halving it while it overshoots. Returns the fall in the loss."""
+        before = self._losses(self.link).sum() if self.probability else 0.0
+        for _ in range(6):
+            link = coefficients @ self.design + self.offset
+            fall = before - self._losses(link).sum() if self.probability else 0.0
+            if fall > -20 * self.dispersion:
+                break
+            coefficients = (coefficients + self.coefficients) / 2
+        self.coefficients, self.link = coefficients, link
+        return fall
+
+    def solve(self, passes: int) -> None:
+        everything = np.ones(len(self.family), dtype=bool)
+        sweeps = 1 if self.probability else passes
+        for _ in range(3 * passes):
+            fall = self._move_to(self._tune(*self._normal_equations(), sweeps, everything))
+            if abs(fall) < self.dispersion:
+                break
+
+    def select(self, candidates: Sequence[Candidate], families: Sequence[Family]) -> bool:
+        """Add the families and the candidates worth their price; drop what no longer is."""
+        n_before = len(self.family)
+        self.add(candidates, families)
+        active = (np.arange(len(self.family)) < n_before) | (self.family != _ALONE)
+        gram, moments, total = self._normal_equations()
+        if families:
+            self._tune(gram, moments, total, 2, active)
+
+        # Where a candidate lives on noisy rows, a gain is easier to come by.
+        score, curvature = self._working()
+        new = self.design[~active]
+        squares = (new - new.mean(axis=1, keepdims=True)) ** 2
+        noisier = (
+            squares @ (score**2 / self.mass) / (self.dispersion * squares @ curvature + 1e-300)
+        )
+        prices = self.prices * self.dispersion
+        prices[~active] *= np.clip(noisier, 1, 4)
+
+        penalised = gram + np.diag(self._penalties(gram))
+        kept = stepwise(penalised, moments, prices, active)
+        coefficients = self._tune(gram, moments, total, 3, kept)
+        changed = bool(families) or not np.array_equal(kept, active)
+        self._keep(kept)
+        self._move_to(coefficients)
+        if self.probability and changed:
+            self.solve(passes=1)
+        return changed
+
+    def refine_steps(self) -> None:
+        """Move each threshold to where the whole model fits best."""
+        columns, moved = self.dictionary.columns, False
+        for step in self.dictionary.steps:
+            rows = [
+                k for k, m in enumerate(self.monomials) if any(c.knots is step.knots for c in m)
+            ]
+            if not rows:
+                continue
+            rest = self.link - self.coefficients[rows] @ self.design[rows]
+            saved, losses = step.knots.copy(), []
+            values = columns[step.column]
+            for beyond in (values.max(), np.nextafter(values.min(), -np.inf)):
+                step.knots[:] = beyond, np.nextafter(beyond, np.inf)
+                design = np.array([self.dictionary.values(self.monomials[k]) for k in rows])
+                losses.append(self._losses(rest + self.coefficients[rows] @ design))
+            order = self.dictionary.orders[step.column]
+            cost = np.cumsum((losses[0] - losses[1])[order[:-1]])
+            best = int(np.where(self.dictionary.can_step(step.column), cost, np.inf).argmin())
+            step.knots[:] = self.dictionary.knots_after(step.column, best)
+            if not np.array_equal(saved, step.knots):
+                self.design[rows] = [self.dictionary.values(self.monomials[k]) for k in rows]
+                self.link = rest + self.coefficients[rows] @ self.design[rows]
+                moved = True
+        if moved:
+            self.solve(passes=1)
+
+    def fit_random_effects(self, labels_only: bool) -> None:
+        """Backfit one effect for each level of the columns that have many, if they differ."""
+        for column, feature in 2 * list(enumerate(self.task.features)):
+            if feature.n_levels <= MANY_LEVELS or (labels_only and not feature.is_label):
+                continue
+            codes = self.task.columns[column]
+            old = self.random_effects.get(column)
+            effects = np.zeros(feature.n_levels) if old is None else old.values
+            score, curvature = self._working()
+            weight = np.bincount(codes, curvature, feature.n_levels)
+            totals = np.bincount(codes, score, feature.n_levels) + weight * effects
+            seen = weight > 0
+            excess = (totals[seen] ** 2 / weight[seen]).sum() / self.dispersion - seen.sum()
+            if old is None and excess < (1.5 if feature.is_label else 4) * np.sqrt(2 * seen.sum()):
+                continue
+            # A regression is shrunk less than would predict best, to keep its error unbiased.
+            penalty = weight.sum() / max(excess, 1.0) * (1 if self.probability else 0.25)
+            updated = totals / (weight + penalty)
+            knots = feature.as_numbers(np.arange(feature.n_levels)).astype(float)
+            self.random_effects[column] = Curve(column, knots, updated)
+            self.random_freedom[column] = (weight / (weight + penalty)).sum()
+            self.offset = self.offset + (updated - effects)[codes]
+            self.link = self.link + (updated - effects)[codes]
+            self.solve(passes=1)
+
+    def linear_index(self) -> Expansion | None:
+        """The fitted slopes as one combination, if it mixes several columns."""
+        columns = {line.column for line in self.dictionary.lines}
+        slopes = [
+            (coefficient, monomial)
+            for coefficient, monomial in zip(self.coefficients, self.monomials, strict=True)
+            if len(monomial) == 1 and monomial[0].column in columns
+        ]
+        return Expansion.weighted(0.0, slopes) if len(columns) > 1 else None
+
+    def expansion(self) -> Expansion:
+        terms = [*zip(self.coefficients[1:], self.monomials[1:], strict=True)]
+        terms += [(1.0, (curve,)) for curve in self.random_effects.values()]
+        return Expansion.weighted(self.shift + self.coefficients[0], terms)

@@ -1,0 +1,105 @@
+"""Shallow boosted trees on what a first model left unexplained."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import expit
+
+from .base import Array, Task
+
+_FEWEST_ROWS = 200
+_MOST_TREES = 400
+_MOST_VALIDATION_ROWS = 50_000
+_BATCH = 4  # trees between looks at the validation rows
+_PATIENCE = 3  # looks without a gain
+
+
+@dataclass(frozen=True)
+class Trees:
+    booster: Any
+    n_trees: int
+    scale: float
+
+    def __call__(self, columns: Sequence[Array], link: Array) -> Array:
+        return self.scale * self.booster.predict(
+            _matrix(columns, link), num_iteration=self.n_trees, raw_score=True, num_threads=1
+        )
+
+
+def _matrix(columns: Sequence[Array], link: Array) -> Array:
+    """The first model's prediction is an input too, so that trees can bend it."""
+    matrix = np.empty((len(link), len(columns) + 1), dtype=np.float32, order="F")
+    for k, column in enumerate((*columns, link)):
+        matrix[:, k] = column
+    return matrix
+
+
+def fit_trees(task: Task, link: Array, probability: bool) -> Trees | None:
+    """Trees to add to ``link``, if they clearly help on rows that they have not seen."""
+    import lightgbm  # slow to import, and not needed for tables
+
+    n = len(link)
+    if n < _FEWEST_ROWS:
+        return None
+    units = np.arange(n) if task.clusters is None else task.clusters
+    draws = np.random.default_rng(task.seed).random(units.max() + 1)[units]
+    held_out = draws < min(0.25, _MOST_VALIDATION_ROWS / n)
+    train, check = np.flatnonzero(~held_out), np.flatnonzero(held_out)
+    if min(len(train), len(check)) < _FEWEST_ROWS / 8:
+        return None
+
+    weights = task.mass / task.mass.mean()
+    scale = 1.0 if probability else max(float(np.std(task.target - link)), 1e-300)
+    target = task.target if probability else (task.target - link) / scale
+    start = link if probability else np.zeros(n)
+    parameters = {
+        "objective": "cross_entropy" if probability else "l2",
+        "learning_rate": 0.12,
+        "num_leaves": int(np.clip(n**0.28, 6, 31)),
+        "min_data_in_leaf": 20,
+        "lambda_l2": 5.0,
+        "max_bin": 63,
+        "bin_construct_sample_cnt": 20_000,
+        "boost_from_average": False,
+        "force_col_wise": True,
+        "deterministic": True,
+        "num_threads": 1,
+        "seed": task.seed,
+        "verbose": -1,
+    }
+    data = lightgbm.Dataset(
+        _matrix([column[train] for column in task.columns], link[train]),
+        target[train],
+        weight=weights[train],
+        init_score=start[train],
+        params=parameters,
+    )
+    booster = lightgbm.Booster(parameters, data)
+    unseen = _matrix([column[check] for column in task.columns], link[check])
+
+    def losses(prediction: Array) -> Array:
+        error = target[check] - (expit(prediction) if probability else prediction)
+        return weights[check] * error**2
+
+    prediction = start[check]
+    first = best = losses(prediction)
+    n_best = 0
+    for done in range(0, _MOST_TREES, _BATCH):
+        if any(booster.update() for _ in range(_BATCH)):
+            break
+        prediction = prediction + booster.predict(
+            unseen, start_iteration=done, num_iteration=_BATCH, raw_score=True, num_threads=1
+        )
+        current = losses(prediction)
+        if current.sum() < best.sum() * (1 - 1e-4):
+            best, n_best = current, done + _BATCH
+        elif done + _BATCH - n_best >= _BATCH * (_PATIENCE if n_best else 1):
+            break
+    gains = first - best
+    if gains.sum() <= np.sqrt(len(gains)) * gains.std():
+        return None
+    return Trees(booster.free_dataset(), n_best, scale)

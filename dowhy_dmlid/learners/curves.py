@@ -1,0 +1,64 @@
+"""Sums of products of one-column curves: the functions that the basis learner fits."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+
+from .base import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """A piecewise linear function of one column, flat beyond its outer knots.
+
+    Lines, steps, splines and indicators of a level are all curves. Curves with one array of
+    knots move together when a threshold is refined.
+    """
+
+    column: int
+    knots: Array
+    values: Array
+    is_switch: bool = False  # takes only the values 0 and 1
+
+    def __call__(self, columns: Sequence[Array]) -> Array:
+        return np.interp(columns[self.column], self.knots, self.values)
+
+    def with_values(self, values: Array, is_switch: bool = False) -> Curve:
+        return Curve(self.column, self.knots, values, is_switch)
+
+    def sides(self) -> list[Curve]:
+        """A switch can enter a product either on or off."""
+        return [self, self.with_values(1 - self.values, True)] if self.is_switch else [self]
+
+
+Monomial = tuple[Curve, ...]
+
+
+def evaluate(monomial: Monomial, columns: Sequence[Array]) -> Array:
+    return reduce(np.multiply, (curve(columns) for curve in monomial))
+
+
+@dataclass(frozen=True)
+class Expansion:
+    intercept: float
+    monomials: Sequence[Monomial]
+
+    @classmethod
+    def weighted(cls, intercept: float, terms: Iterable[tuple[float, Monomial]]) -> Expansion:
+        """Fold the coefficients in, and add up monomials that differ only in their last values."""
+        merged: dict[tuple[Monomial, int], Monomial] = {}
+        for coefficient, (*others, last) in terms:
+            key = tuple(others), id(last.knots)
+            values = coefficient * last.values + (merged[key][-1].values if key in merged else 0)
+            merged[key] = (*others, last.with_values(values))
+        return cls(intercept, list(merged.values()))
+
+    def __call__(self, columns: Sequence[Array]) -> Array:
+        total = np.full(len(columns[0]), self.intercept)
+        for monomial in self.monomials:
+            total += evaluate(monomial, columns)
+        return total

@@ -1,0 +1,108 @@
+"""The estimator's options, checked once."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, fields
+from difflib import get_close_matches
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from .graph.admg import Node, listing
+from .learners.auto import AutoLearner
+from .learners.base import Learner
+from .learners.user import UserLearner
+from .planning.plan import ROUTES
+
+
+@dataclass(frozen=True, eq=False)
+class Options:
+    """See docs/options.md. After construction ``random_state`` is an int, and pairs are a list."""
+
+    model_regression: Any = "auto"
+    model_propensity: Any = "auto"
+    cv: Any = 5
+    mc_iters: int = 1
+    mc_agg: str = "mean"
+    min_propensity: float | None = None
+    random_state: Any = 0
+    n_jobs: int | None = None
+    route: str = "auto"
+    variable_types: Mapping[Node, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        def settle(name: str, value: object) -> None:
+            object.__setattr__(self, name, value)
+
+        self.learners()
+        if self.mc_iters is None:
+            settle("mc_iters", 1)
+        if isinstance(self.cv, Iterable) and not isinstance(self.cv, str):
+            settle("cv", list(self.cv))
+        if isinstance(self.random_state, np.random.RandomState | np.random.Generator | None):
+            settle("random_state", int(np.random.default_rng(self.random_state).integers(2**31)))
+        is_splitter = hasattr(self.cv, "split") and not isinstance(self.cv, str)
+        floor, types = self.min_propensity, self.variable_types
+        for name, valid, wanted in (
+            (
+                "cv",
+                _is_int(self.cv, 2) or is_splitter or isinstance(self.cv, list),
+                "an int of at least 2, a splitter, or (train, test) pairs",
+            ),
+            ("mc_iters", _is_int(self.mc_iters, 1), "a positive int"),
+            ("mc_agg", self.mc_agg in ("mean", "median"), "'mean' or 'median'"),
+            (
+                "min_propensity",
+                floor is None or (isinstance(floor, Real) and 0 <= float(floor) < 0.5),
+                "None or a number from 0 up to 0.5",
+            ),
+            ("random_state", _is_int(self.random_state, 0), "an int >= 0, a generator or None"),
+            (
+                "n_jobs",
+                self.n_jobs is None or (isinstance(self.n_jobs, Integral) and self.n_jobs != 0),
+                "None or an int other than 0",
+            ),
+            ("route", self.route in ("auto", *ROUTES), f"one of auto, {listing(ROUTES)}"),
+            (
+                "variable_types",
+                isinstance(types, Mapping)
+                and all(kind in ("discrete", "continuous") for kind in types.values()),
+                "a dict from column names to 'discrete' or 'continuous'",
+            ),
+        ):
+            if not valid:
+                raise ValueError(f"{name} must be {wanted}, not {getattr(self, name)!r}.")
+        settle("variable_types", dict(types))
+
+    def learners(self) -> dict[str, Learner]:
+        chosen = {"regression": self.model_regression, "propensity": self.model_propensity}
+        return {
+            role: AutoLearner() if _is_auto(model) else UserLearner(model, f"model_{role}")
+            for role, model in chosen.items()
+        }
+
+    @property
+    def all_auto(self) -> bool:
+        return _is_auto(self.model_regression) and _is_auto(self.model_propensity)
+
+
+OPTION_NAMES = tuple(option.name for option in fields(Options))
+
+
+def reject_unknown(given: Iterable[str], known: Iterable[str], place: str) -> None:
+    known = list(known)
+    for name in given:
+        if name not in known:
+            close = get_close_matches(str(name), known, n=1)
+            hint = f"Did you mean {close[0]!r}?" if close else f"Choose from: {listing(known)}."
+            raise ValueError(f"Unknown option {name!r} in {place}. {hint}")
+
+
+def _is_auto(model: object) -> bool:
+    return isinstance(model, str) and model == "auto"
+
+
+def _is_int(value: object, least: int) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= least

@@ -1,0 +1,141 @@
+"""The record of what will be fitted."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from math import prod
+
+from ..graph.admg import NONE, Node, Nodes, listing
+from ..identification.formula import Expression, Index, node_of
+from ..identification.printing import as_text, equations
+from .chain import Classifier, Regression
+from .circuit import Circuit, Leaf, Shares, largest_tensor
+from .variables import VariableType
+
+ROUTES = {
+    "msbd": "one sequential back-door term",
+    "formula": "the identified formula, cell by cell",
+    "split": "one split term, with mediators integrated by regression",
+    "context": "the formula within strata of baseline covariates, or with variables projected out",
+}
+
+
+@dataclass(frozen=True)
+class Goal:
+    """The mean of one outcome under intervention, or with ``law`` the joint law of several.
+
+    Row scores must also hold given the variables ``keep``. With ``among_observed``, only
+    the units that were seen to take given treatment values count, and the others score zero.
+    """
+
+    treatments: tuple[Node, ...]
+    outcomes: tuple[Node, ...]
+    law: bool = False
+    keep: Nodes = NONE
+    among_observed: bool = False
+
+    @property
+    def mean_of(self) -> Node | None:
+        return None if self.law else self.outcomes[0]
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    goal: Goal
+    route: str
+    formula: Expression
+    context: tuple[Node, ...]
+    projected: tuple[Node, ...]
+    circuit: Circuit
+    types: dict[Node, VariableType]  # of every column that is read
+
+    @cached_property
+    def leaves(self) -> list[Leaf]:
+        return [operation for operation in self.circuit if isinstance(operation, Leaf)]
+
+    @cached_property
+    def pools(self) -> list[Shares]:
+        return [operation for operation in self.circuit if isinstance(operation, Shares)]
+
+    @cached_property
+    def enumerated(self) -> list[Node]:
+        """The variables whose values are run through one by one."""
+        on_axes = {node_of(index) for operation in self.circuit for index in operation.axes}
+        return [node for node in self.types if node in on_axes]
+
+    def size(self, index: Index) -> int:
+        return self.types[node_of(index)].n_levels
+
+    def cells(self, leaf: Leaf) -> int:
+        return prod(map(self.size, leaf.axes))
+
+    @cached_property
+    def largest_tensor(self) -> int:
+        return largest_tensor(self.circuit, self.size)
+
+    def fits_per_fold(self, n_regimes: int = 2) -> dict[Classifier | Regression, int]:
+        """Each model, with the most times that it is fitted on one fold."""
+        fits: dict[Classifier | Regression, int] = {}
+        for leaf in self.leaves:
+            for model in leaf.chain.models():
+                later = model.later if isinstance(model, Regression) else ()
+                count = prod(self.size(index) for index in later if index in leaf.axes)
+                count *= 1 if set(later) <= set(leaf.axes) else n_regimes
+                fits[model] = max(count, fits.get(model, 0))
+        return fits
+
+    @property
+    def formula_text(self) -> str:
+        goal = self.goal
+        return as_text(
+            equations(self.formula, goal.treatments, goal.outcomes, context=self.context)
+        )
+
+    def describe(self, n_folds: int, n_repetitions: int) -> str:
+        lines = [f"Route '{self.route}': {ROUTES[self.route]}", self.formula_text]
+        for title, nodes in (
+            ("Context, averaged over the rows", self.context),
+            ("Projected out", self.projected),
+            ("Enumerated", self.enumerated),
+        ):
+            if nodes:
+                lines.append(f"{title}: {listing(nodes)}")
+        kinds = (f"{node} ({variable.kind.name.lower()})" for node, variable in self.types.items())
+        lines += [f"Columns: {listing(kinds)}", "Models:"]
+        fits = self.fits_per_fold()
+        lines += [f"  {self._describe_model(model, count)}" for model, count in fits.items()]
+        per_fold = sum(fits.values())
+        lines.append(
+            f"Fits for one contrast: at most {per_fold * n_folds * n_repetitions} "
+            f"({per_fold} per fold × {n_folds} folds × {n_repetitions} repetition(s))"
+        )
+        return "\n".join(lines)
+
+    def _describe_model(self, model: Classifier | Regression, count: int) -> str:
+        given = f" | {listing(model.inputs)}" if model.inputs else ""
+        if isinstance(model, Classifier):
+            return f"model_{model.role}: P({model.node}{given})"
+        if not model.later:
+            return f"model_regression: E[{self.goal.mean_of}{given}]"
+        return (
+            f"model_regression: E[next stage's prediction{given}], "
+            f"for {count} values of {listing(model.later)}"
+        )
+
+
+@dataclass(frozen=True, repr=False)
+class PlanReport:
+    """The plan for each outcome. Print it to see the route, the models and the number of fits."""
+
+    plans: Sequence[Plan]
+    n_folds: int
+    n_repetitions: int
+
+    @property
+    def route(self) -> str:
+        return listing(dict.fromkeys(plan.route for plan in self.plans))
+
+    def __repr__(self) -> str:
+        return "\n\n".join(plan.describe(self.n_folds, self.n_repetitions) for plan in self.plans)

@@ -1,0 +1,219 @@
+"""Choosing, from column types and sizes, the way in which an effect is estimated."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from ..errors import NotEstimableError, NotIdentifiableError
+from ..graph.admg import ADMG, Node, Nodes, listing
+from ..identification.algorithm import Hedge, identify
+from ..identification.formula import (
+    Expression,
+    Natural,
+    Sum,
+    Term,
+    node_of,
+    parts,
+)
+from ..identification.query import Query
+from ..identification.terms import msbd_term, split_term
+from .circuit import circuit_of
+from .plan import Goal, Plan
+from .variables import Kind, TypeOf
+
+MAX_CELLS = 4096  # in any one term or intermediate table
+MAX_MODELS = 256  # per fold, not counting frequency tables
+_FEW_MODELS = 32
+_ROWS_PER_CELL = 25
+
+
+def choose_plan(
+    query: Query, goal: Goal, type_of: TypeOf, n_rows: float, route: str = "auto"
+) -> Plan:
+    """The first route that suits the data, or else the least strained one within the limits."""
+    planner = _Planner(query, goal, type_of)
+    tried = []
+    for plan in planner.candidates(route):
+        if _is_feasible(plan) and _is_comfortable(plan, n_rows):
+            return plan
+        tried.append(plan)
+    feasible = [plan for plan in tried if _is_feasible(plan)]
+    if feasible:
+        return min(feasible, key=lambda plan: (_worst_kind(plan), plan.largest_tensor))
+    if tried:
+        raise NotEstimableError(_refusal(min(tried, key=lambda plan: len(_continuous(plan)))))
+    raise NotEstimableError(f"The route {route!r} does not apply to this effect on this graph.")
+
+
+def _worst_kind(plan: Plan) -> Kind:
+    return max((plan.types[node].kind for node in plan.enumerated), default=Kind.DISCRETE)
+
+
+def _continuous(plan: Plan) -> list[Node]:
+    return [node for node in plan.enumerated if plan.types[node].kind is Kind.CONTINUOUS]
+
+
+def _learned_models(plan: Plan) -> int:
+    return sum(
+        count
+        for model, count in plan.fits_per_fold().items()
+        if any(plan.types[node].kind is not Kind.DISCRETE for node in model.inputs)
+    )
+
+
+def _is_feasible(plan: Plan) -> bool:
+    return (
+        not _continuous(plan)
+        and plan.largest_tensor <= MAX_CELLS
+        and _learned_models(plan) <= MAX_MODELS
+    )
+
+
+def _is_comfortable(plan: Plan, n_rows: float) -> bool:
+    return plan.route == "msbd" or (
+        _worst_kind(plan) is Kind.DISCRETE
+        and plan.largest_tensor <= max(4, n_rows / _ROWS_PER_CELL)
+        and _learned_models(plan) <= _FEW_MODELS
+    )
+
+
+def _refusal(plan: Plan) -> str:
+    start = (
+        f"The effect of {listing(plan.goal.treatments)} on {listing(plan.goal.outcomes)} is "
+        "identifiable, but every formula for it runs through"
+    )
+    if _continuous(plan):
+        return (
+            f"{start} the values of {listing(_continuous(plan))}, which would have to be discrete. "
+            "Nothing is binned silently: coarsen them yourself if the graph then still holds, or "
+            "declare them with the option variable_types."
+        )
+    sizes = listing(f"{node} ({plan.size(node)} levels)" for node in plan.enumerated)
+    return (
+        f"{start} too many values of {sizes}: {plan.largest_tensor:,} cells and "
+        f"{_learned_models(plan):,} models per fold, where the limits are {MAX_CELLS:,} and "
+        f"{MAX_MODELS}. Merge levels of these variables."
+    )
+
+
+@dataclass
+class _Planner:
+    query: Query
+    goal: Goal
+    type_of: TypeOf
+
+    def __post_init__(self) -> None:
+        self.treatments = frozenset(self.goal.treatments)
+        self.outcomes = frozenset(self.goal.outcomes)
+        self.rank = {node: position for position, node in enumerate(self.query.observed)}
+
+    def candidates(self, route: str) -> Iterator[Plan]:
+        if self.goal.among_observed:
+            yield self._among_observed()
+            return
+        graph, keep = self.query.graph, self.goal.keep
+        if route in ("auto", "msbd"):
+            term = msbd_term(graph, self.treatments, self.outcomes, keep)
+            if term is not None:
+                yield self._plan("msbd", term)
+                return
+        formula = self._identified_formula()
+        if route in ("auto", "formula") and not keep:
+            yield self._plan("formula", formula)
+        if route in ("auto", "split"):
+            term = split_term(graph, self.treatments, self.outcomes, keep)
+            if term is not None:
+                natural = tuple(
+                    Natural(x) for x in self.goal.treatments if Natural(x) in term.heads
+                )
+                yield self._plan("split", Sum(natural, term) if natural else term)
+        if route in ("auto", "context"):
+            graph = graph.subgraph(graph.ancestors(self.outcomes | keep))
+            smallest = graph.ancestors(keep)
+            for context in dict.fromkeys([self._grown(graph, smallest), smallest]):
+                yield from self._projections(graph, context)
+
+    def _identified_formula(self) -> Expression:
+        query, goal = self.query, self.goal
+        if goal.keep:
+            result = identify(query.graph, self.treatments, self.outcomes | goal.keep)
+        else:
+            result = query.joint if len(goal.outcomes) > 1 else query.marginals[goal.outcomes[0]]
+        if not isinstance(result, Hedge):
+            return result
+        given = query.graph.sorted(goal.keep)
+        reason = query.explain(result, [*goal.outcomes, *given])
+        if given:
+            reason = f"The effect given {listing(given)} needs the joint effect on them. {reason}"
+        raise NotIdentifiableError(reason)
+
+    def _among_observed(self) -> Plan:
+        graph, keep = self.query.graph, self.goal.keep
+        term = split_term(graph, self.treatments, self.outcomes, keep, observed=True)
+        if term is None:
+            raise NotIdentifiableError(
+                f"The effect on {listing(self.goal.outcomes)} among units with an observed value "
+                f"of {listing(self.goal.treatments)} is not identifiable from this graph: it needs "
+                "a variable, or a confounded group of them, under two treatment values at once."
+            )
+        return self._plan("split", term)
+
+    def _identify_in(self, graph: ADMG) -> Expression | None:
+        result = identify(graph, self.treatments & graph.nodes, self.outcomes)
+        return None if isinstance(result, Hedge) else result
+
+    def _grown(self, graph: ADMG, context: Nodes) -> Nodes:
+        """Add baseline variables, parents first, while the effect stays identifiable."""
+        baseline = graph.nodes - graph.descendants((self.treatments & graph.nodes) | self.outcomes)
+        if self._identify_in(graph.given(baseline | context)):
+            return baseline | context
+        for node in graph.sorted(baseline - context):
+            if graph.parents[node] <= context and (
+                not graph.siblings[node] or self._identify_in(graph.given(context | {node}))
+            ):
+                context |= {node}
+        return context
+
+    def _projections(self, graph: ADMG, context: Nodes) -> Iterator[Plan]:
+        """The formula within a context, then with its hardest variables projected out in turn."""
+        if context & self.outcomes:
+            return
+        arranged = self._arrange(context)
+        graph = graph.given(context)
+        formula = self._identify_in(graph)
+        projected: list[Node] = []
+        tried = set(self.treatments | self.outcomes)
+        while formula is not None:
+            plan = self._plan("context", formula, arranged, projected)
+            yield plan
+            formula = None
+            hardest = sorted(plan.enumerated, key=lambda v: (-plan.types[v].kind, -plan.size(v)))
+            for node in (node for node in hardest if node not in tried):
+                tried.add(node)
+                smaller = graph.project_out({node})
+                formula = self._identify_in(smaller)
+                if formula is not None:
+                    graph = smaller
+                    projected.append(node)
+                    break
+
+    def _arrange(self, nodes: Iterable[Node]) -> tuple[Node, ...]:
+        return tuple(sorted(nodes, key=self.rank.__getitem__))
+
+    def _plan(
+        self,
+        route: str,
+        formula: Expression,
+        context: tuple[Node, ...] = (),
+        projected: Sequence[Node] = (),
+    ) -> Plan:
+        goal = self.goal
+        fixed = self.treatments.union(map(Natural, self.treatments if goal.among_observed else ()))
+        circuit = circuit_of(formula, fixed, goal.mean_of, context, self._arrange)
+        used = {*goal.keep, *context}
+        for part in parts(formula):
+            if isinstance(part, Term):
+                used.update(map(node_of, part.indexes), part.summed)
+        types = {node: self.type_of(node) for node in self._arrange(used)}
+        return Plan(goal, route, formula, context, tuple(projected), circuit, types)

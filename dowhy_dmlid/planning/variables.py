@@ -1,0 +1,26 @@
+"""What the planner knows about a column."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import IntEnum
+
+from ..graph.admg import Node
+
+
+class Kind(IntEnum):
+    """How fit a column is for a formula to run through its values one by one."""
+
+    DISCRETE = 0
+    COUNTABLE = 1  # many repeated values, as in an age: enumerated only as a last resort
+    CONTINUOUS = 2
+
+
+@dataclass(frozen=True)
+class VariableType:
+    kind: Kind
+    n_levels: int  # 0 if continuous
+
+
+TypeOf = Callable[[Node], VariableType]
