@@ -43,6 +43,11 @@ def choose_plan(
         return min(feasible, key=lambda plan: (_worst_kind(plan), plan.largest_tensor))
     if tried:
         raise NotEstimableError(_refusal(min(tried, key=lambda plan: len(_continuous(plan)))))
+    if route == "auto":
+        raise NotEstimableError(
+            f"The effect given {listing(query.graph.sorted(goal.keep))} is identifiable, but not "
+            "within strata of these covariates and their causes, which estimating it needs."
+        )
     raise NotEstimableError(f"The route {route!r} does not apply to this effect on this graph.")
 
 

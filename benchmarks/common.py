@@ -1,0 +1,52 @@
+"""Running and summarising simulations."""
+
+import logging
+import warnings
+
+import numpy as np
+import pandas as pd
+from dowhy import CausalModel
+from joblib import Parallel, delayed
+from scipy.stats import binom
+
+from dowhy_dmlid import read_graph
+
+
+def quiet():
+    warnings.simplefilter("ignore")
+    logging.disable(logging.CRITICAL)
+
+
+def model_of(dataset):
+    quiet()
+    graph = read_graph(dataset.graph)
+    return CausalModel(dataset.data, dataset.treatment, dataset.outcome, graph=graph)
+
+
+def estimate(model, params=None, **arguments):
+    """Default settings, but on one core: the simulations fill the others."""
+    params = {"n_jobs": 1, **(params or {})}
+    return model.estimate_effect(method_name="dmlid", method_params=params, **arguments)
+
+
+def repeat(function, runs, *arguments, jobs=-1):
+    """The results of function(*arguments, seed) for each seed, as one array."""
+    return np.array(Parallel(jobs)(delayed(function)(*arguments, seed) for seed in range(runs)))
+
+
+def summary(errors, std_errors):
+    """Honest: coverage is not significantly below 94% (one-sided, 1%), and at most 98.5%."""
+    covered = np.abs(errors) <= 1.959964 * std_errors
+    honest = binom.cdf(covered.sum(), len(errors), 0.94) > 0.01 and covered.mean() <= 0.985
+    return {
+        "bias": errors.mean(),
+        "std_error": std_errors.mean(),
+        "rmse": np.sqrt(np.mean(errors**2)),
+        "coverage": covered.mean(),
+        "honest": honest,
+    }
+
+
+def show(title, rows):
+    frame = pd.DataFrame.from_dict(rows, orient="index") if isinstance(rows, dict) else rows
+    print(f"\n{title}\n{frame.round(3).to_string()}", flush=True)
