@@ -67,7 +67,9 @@ def leaky_napkin(world):
 
 
 def leak_p_value(seed):
-    return refutation(datasets.simulate(leaky_napkin, NAPKIN, 5000, seed)).refutation_result["p_value"]
+    return refutation(datasets.simulate(leaky_napkin, NAPKIN, 5000, seed)).refutation_result[
+        "p_value"
+    ]
 
 
 def napkins(runs):
@@ -80,7 +82,9 @@ def napkins(runs):
             "MSE, pooled over best fixed R": pooled / min(fixed),
             "Verma test rejects": np.mean(results[:, 3] < 0.05),
         }
-    rows["R -> Y left out, n = 5,000"] = {"Verma test rejects": np.mean(repeat(leak_p_value, runs) < 0.05)}
+    rows["R -> Y left out, n = 5,000"] = {
+        "Verma test rejects": np.mean(repeat(leak_p_value, runs) < 0.05)
+    }
     show(f"Napkins, n = 2,000, {runs} runs", rows)
 
 

@@ -1,6 +1,6 @@
 """Nonlinear models on graphs beyond back-door. Each maker takes (n, seed)."""
 
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -100,8 +100,15 @@ GRAPH_MODELS = {
     ),
     "napkin, covariates": maker(napkin_covariates, NAPKIN + "; {C1 C2} -> {W R X Y}"),
     "two-stage": datasets.two_stage,
+    "napkin, all binary": datasets.napkin,
 }
+HELD_OUT_GRAPHS = ["primal fixable", "napkin, five W"]
 VARIED_MODELS = {
     "front-door": maker(frontdoor_varied, "X -> M -> Y; X <-> Y; V -> {X M Y}"),
     "napkin": maker(napkin_varied, NAPKIN + "; V -> {X Y}"),
 }
+
+
+@cache
+def true_effect(name):
+    return GRAPH_MODELS[name](1, 0).true_effect

@@ -116,7 +116,9 @@ def identified_problems(count, seed=0, beyond_one_term=False, **shape):
     found = []
     while len(found) < count:
         candidate = random_problem(rng, **shape)
-        if candidate.identified and not (beyond_one_term and isinstance(candidate.query.joint, Term)):
+        if candidate.identified and not (
+            beyond_one_term and isinstance(candidate.query.joint, Term)
+        ):
             found.append(candidate)
     return found
 
@@ -134,7 +136,9 @@ class Model:
             # Main effects keep the confounding strong where a node has many parents.
             logits = 0.5 * rng.standard_normal([self.size[v] for v in axes])
             for k, parent in enumerate(axes[:-1]):
-                shape = [1] * k + [self.size[parent]] + [1] * (len(axes) - k - 2) + [self.size[node]]
+                shape = (
+                    [1] * k + [self.size[parent]] + [1] * (len(axes) - k - 2) + [self.size[node]]
+                )
                 logits = logits + rng.standard_normal(shape) / np.sqrt(len(axes) - 1)
             table = np.exp(np.clip(logits, -1.5, 1.5))
             self.tables[node] = axes, table / table.sum(-1, keepdims=True)

@@ -34,4 +34,6 @@ def assert_near(result, truth, largest_error):
 
 def assert_same(first, second, tolerance=1e-7):
     np.testing.assert_allclose(first.value, second.value, rtol=tolerance)
-    np.testing.assert_allclose(first.get_standard_error(), second.get_standard_error(), rtol=tolerance)
+    np.testing.assert_allclose(
+        first.get_standard_error(), second.get_standard_error(), rtol=tolerance
+    )

@@ -39,7 +39,9 @@ def test_every_way_of_calling_agrees():
     expected = model.estimate_effect(method_name="dmlid")
     assert model.get_estimator("dmlid") is expected.estimator
     ours = model.identify_effect(method_name="dmlid")
-    estimand = DMLIDIdentifier().identify_effect(read_graph(example.graph), ["X"], ["Y"], list(data))
+    estimand = DMLIDIdentifier().identify_effect(
+        read_graph(example.graph), ["X"], ["Y"], list(data)
+    )
     for result in (
         model.estimate_effect(ours, "dmlid"),
         model.estimate_effect(model.identify_effect(), method_name="dmlid"),
@@ -50,7 +52,9 @@ def test_every_way_of_calling_agrees():
     ):
         assert_same(result, expected)
     assert model.do(1, ours, "dmlid") == pytest.approx(expected.means["mean"][1])
-    assert model.do(0, method_name="dmlid", fit_estimator=False) == pytest.approx(expected.means["mean"][0])
+    assert model.do(0, method_name="dmlid", fit_estimator=False) == pytest.approx(
+        expected.means["mean"][0]
+    )
     with pytest.raises(ValueError, match="does not hold the graph"):
         DMLIDEstimator(model.identify_effect())
 
@@ -59,7 +63,9 @@ def test_other_methods_are_untouched():
     register()
     register()
     model = CausalModel(plain(), "X", "Y", graph=f"digraph {{ {PLAIN} }}")
-    identify, fit = (m._dmlid_stock for m in (CausalModel.identify_effect, CausalModel.estimate_effect))
+    identify, fit = (
+        m._dmlid_stock for m in (CausalModel.identify_effect, CausalModel.estimate_effect)
+    )
     assert not hasattr(fit, "_dmlid_stock")
     assert str(model.identify_effect()) == str(identify(model))
     method = "backdoor.linear_regression"
@@ -105,14 +111,21 @@ def test_copies_work(clone):
 
 def test_interpret_and_strength(capsys):
     data = plain().assign(X=lambda rows: rows.X.map({0: "no", 1: "yes"}))
-    result = estimate(data, control_value="no", treatment_value="yes", evaluate_effect_strength=True)
+    result = estimate(
+        data, control_value="no", treatment_value="yes", evaluate_effect_strength=True
+    )
     naive = data.groupby("X").Y.mean().diff()["yes"]
     assert result.effect_strength["fraction-effect"] == pytest.approx(result.value / naive)
     result.interpret()
-    assert f"X='yes' instead of X='no' changes the mean of Y by {result.value:.4g}" in capsys.readouterr().out
+    assert (
+        f"X='yes' instead of X='no' changes the mean of Y by {result.value:.4g}"
+        in capsys.readouterr().out
+    )
 
 
-@pytest.mark.parametrize("example", [datasets.backdoor(500), datasets.napkin()], ids=["rows", "counts"])
+@pytest.mark.parametrize(
+    "example", [datasets.backdoor(500), datasets.napkin()], ids=["rows", "counts"]
+)
 def test_bootstrap_on_request(example):
     params = {"num_simulations": 60, "num_null_simulations": 60}
     analytic = estimate(example.data, example.graph)
@@ -133,11 +146,16 @@ def test_readings_of_a_binary_outcome():
     assert list(means.columns) == ["mean", "std_error", "ci_lower", "ci_upper"]
     assert means["mean"].diff()[1] == pytest.approx(result.value)
     odds = treated / (1 - treated) / (control / (1 - control))
-    for reading, truth in ((result.ratio(0.999), treated / control), (result.odds_ratio(0.999), odds)):
+    for reading, truth in (
+        (result.ratio(0.999), treated / control),
+        (result.odds_ratio(0.999), odds),
+    ):
         assert 0.75 * truth < reading.ci_lower < truth < reading.ci_upper < 1.35 * truth
     law = result.distribution().probability
     np.testing.assert_allclose(law.loc[1], [1 - means["mean"][1], means["mean"][1]])
-    labelled = estimate(example.data.assign(Y=example.data.Y.map({0: "no", 1: "yes"})), example.graph)
+    labelled = estimate(
+        example.data.assign(Y=example.data.Y.map({0: "no", 1: "yes"})), example.graph
+    )
     assert_same(labelled, result)
     assert "P(Y='yes')" in str(labelled)
 
@@ -149,7 +167,10 @@ def test_a_categorical_outcome():
         return pd.cut(values, [-np.inf, -1, 1.5, np.inf], labels=["low", "mid", "high"])
 
     result = estimate(example.data.assign(Y=grade(example.data.Y)), example.graph)
-    truth = [grade(example.intervene({"X": x}).Y).value_counts(normalize=True, sort=False) for x in (0, 1)]
+    truth = [
+        grade(example.intervene({"X": x}).Y).value_counts(normalize=True, sort=False)
+        for x in (0, 1)
+    ]
     assert_near(result, truth[1] - truth[0], 0.02)
     law = result.distribution().probability
     np.testing.assert_allclose(law.groupby("X").sum(), 1)
@@ -159,6 +180,10 @@ def test_a_categorical_outcome():
 
 def test_readings_that_need_another_outcome():
     result = estimate(plain().assign(Y=lambda rows: rows.Y - 1))
-    for reading, message in (("distribution", "discrete"), ("odds_ratio", "binary"), ("ratio", "one sign")):
+    for reading, message in (
+        ("distribution", "discrete"),
+        ("odds_ratio", "binary"),
+        ("ratio", "one sign"),
+    ):
         with pytest.raises(NotEstimableError, match=message):
             getattr(result, reading)()

@@ -38,12 +38,12 @@ def meaning(dag):
         "X->M, M->Y, X<->Y",
         "\n  X -> M  # first\n  M -> Y // second\n  Y <-> X\n  X <-> Y\n",
         "digraph { X -> M -> Y; X -> Y [dir=both] }",
-        'strict digraph G {\n rankdir=LR; node [shape=box]\n X -> M; Y -> M [dir="back"]; X <-> Y }',
+        'strict digraph G {\n rankdir=LR;node [shape=box]\n X -> M; Y -> M [dir="back"]; X <-> Y }',
         "digraph{ subgraph cluster_a { X -> M; subgraph { M -> Y } } U [latent=true]; U -> {X Y} }",
         "digraph { X -> M -> Y { edge [dir=both] X -> Y } }",
         "digraph { { node [latent] U } U -> X:n; U -> Y; X -> M /* a -> b */ M -> Y }",
         'digraph { X [label=<<b>dose</b>>, color="#f00"]; X -> M -> Y; X <-> Y; }',
-        'dag{ U [unobserved] X <- U -> Y X -> M -> Y }',
+        "dag{ U [unobserved] X <- U -> Y X -> M -> Y }",
         DAGITTY,
         "\ufeff" + DAGITTY.replace("\n", "\r\n"),
         GML,
@@ -95,7 +95,9 @@ def test_a_missing_file_is_not_taken_for_a_node():
 
 
 @settings(derandomize=True, deadline=None, database=None)
-@given(st.lists(st.text(st.characters(exclude_characters="\\"), min_size=1), min_size=2, unique=True))
+@given(
+    st.lists(st.text(st.characters(exclude_characters="\\"), min_size=1), min_size=2, unique=True)
+)
 def test_any_quoted_name_survives(names):
     quoted = ['"' + name.replace('"', '\\"') + '"' for name in names]
     dag = read_graph("digraph { " + " -> ".join(quoted) + " }")

@@ -1,3 +1,5 @@
+import itertools
+
 import networkx as nx
 import numpy as np
 import pytest
@@ -113,7 +115,7 @@ def test_a_deep_recursion_stays_small():
     """Each level of a nested napkin adds a ratio: written as a tree, it would be exponential."""
     depth = 14
     chain = [f"{kind}{k}" for k in range(depth) for kind in "WR"] + ["X", "Y"]
-    directed = " ".join(f"{a}-{b}" for a, b in zip(chain, chain[1:], strict=False))
+    directed = " ".join(f"{a}-{b}" for a, b in itertools.pairwise(chain))
     ties = [f"W{k}-{other}" for k in range(depth) for other in ("X", "Y")]
     ties += [f"W{k}-R{k + 1}" for k in range(depth - 1)]
     case = problem(directed, " ".join(ties))

@@ -41,7 +41,9 @@ def test_doubleml_irm(learners, target_units, score):
 @pytest.mark.parametrize("aggregate", [np.mean, np.median])
 def test_repetitions_add_their_spread_to_the_variance(aggregate):
     example = datasets.backdoor(400)
-    result = estimate(example.data, example.graph, params={"mc_iters": 3, "mc_agg": aggregate.__name__})
+    result = estimate(
+        example.data, example.graph, params={"mc_iters": 3, "mc_agg": aggregate.__name__}
+    )
     splits = result.estimator.effect.difference
     values, variances = splits.values.ravel(), splits.covariances.ravel()
     assert len(set(values)) == 3
@@ -62,7 +64,9 @@ def test_a_splitter_must_keep_groups_whole():
 def test_nhefs_quitting_smoking():
     """Hernán and Robins, What If: 3.4 to 3.5 kg, with an interval of about 2.4 to 4.5."""
     names = "sex race age education smokeintensity smokeyrs exercise active wt71"
-    model = CausalModel(nhefs_complete.load_pandas().data, "qsmk", "wt82_71", common_causes=names.split())
+    model = CausalModel(
+        nhefs_complete.load_pandas().data, "qsmk", "wt82_71", common_causes=names.split()
+    )
     result = model.estimate_effect(method_name="dmlid")
     assert result.value == pytest.approx(3.45, abs=0.2)
     np.testing.assert_allclose(result.get_confidence_intervals(), (2.4, 4.5), atol=0.3)
@@ -70,7 +74,9 @@ def test_nhefs_quitting_smoking():
 
 def test_nsw_against_cps_controls():
     """The experiment found $1,794; the crude difference is about -$8,500."""
-    data = concat([nsw_mixtape.load_pandas().data.query("treat == 1"), cps_mixtape.load_pandas().data])
+    data = concat(
+        [nsw_mixtape.load_pandas().data.query("treat == 1"), cps_mixtape.load_pandas().data]
+    )
     names = ["age", "educ", "black", "hisp", "marr", "nodegree", "re74", "re75"]
     model = CausalModel(data, "treat", "re78", common_causes=names)
     result = model.estimate_effect(method_name="dmlid", target_units="att")

@@ -13,7 +13,11 @@ from dowhy_dmlid import NotEstimableError, NotIdentifiableError, OverlapWarning,
 
 
 def frontdoor(world):
-    hidden, v, g = world.noise(), world.observe("V", world.noise()), world.observe("G", world.coin())
+    hidden, v, g = (
+        world.noise(),
+        world.observe("V", world.noise()),
+        world.observe("G", world.coin()),
+    )
     x = world.observe("X", world.coin(1.2 * hidden + 0.5 * v))
     m = world.observe("M", x + world.noise())
     world.observe("Y", m * (v + 2 * g + 0.7 * hidden) + hidden + 0.5 * world.noise())
@@ -24,7 +28,7 @@ def napkin(world):
     v, g = world.observe("V", world.noise()), world.observe("G", world.coin())
     w = world.observe("W", 0.6 * left + right + 0.6 * world.noise())
     r = world.observe("R", world.coin(1.4 * np.tanh(w)))
-    x = world.observe("X", world.coin(2 * r - 1 + 0.6 * left + 0.5 * v))
+    x = world.observe("X", world.coin(2 * r - 1 + 0.6 * left + 0.7 * v))
     world.observe("Y", x * (v + 2 * g + 0.7 * right) + right + 0.5 * world.noise())
 
 
@@ -128,7 +132,9 @@ def test_a_linear_final_stage(example):
     points = pd.DataFrame({"G": ["a", "b"], "V": [-1.0, 1.0]})
     low, high = cate.effect_interval(points, alpha=0.001)
     assert np.all((low < [-1, 3]) & (high > [-1, 3]) & (high - low < 1))
-    np.testing.assert_allclose(cate.const_marginal_effect(cate.features(points)), cate.effect(points))
+    np.testing.assert_allclose(
+        cate.const_marginal_effect(cate.features(points)), cate.effect(points)
+    )
     np.testing.assert_allclose(cate.effect_inference(points).conf_int(0.001), (low, high))
 
 
@@ -136,10 +142,14 @@ def test_the_linear_stage_matches_econml():
     result = effect_in(FRONTDOOR)
     effect = result.estimator.effect
     answer = effect.study.answer(effect.question(effect.regimes, ["V"]))
-    peer = StatsModelsLinearRegression().fit(answer.samples[0].data("V")[:, None], np.diff(answer.scores[0].values)[:, 0])
+    peer = StatsModelsLinearRegression().fit(
+        answer.samples[0].data("V")[:, None], np.diff(answer.scores[0].values)[:, 0]
+    )
     table = result.cate("V", StatsModelsLinearRegression()).summary()
     np.testing.assert_allclose(table.coefficient, [peer.intercept_, *peer.coef_])
-    np.testing.assert_allclose(table.std_error, [peer.intercept_stderr_, *peer.coef_stderr_], rtol=0.01)
+    np.testing.assert_allclose(
+        table.std_error, [peer.intercept_stderr_, *peer.coef_stderr_], rtol=0.01
+    )
 
 
 def test_other_final_stages():
@@ -160,8 +170,14 @@ def test_econml_trees_work_on_the_result():
     interpreter.interpret(cate, rows)
     assert interpreter.tree_model_.tree_.feature[0] == 1
     assert "CATE mean" in interpreter.export_graphviz()
-    gains = rows.V + 2 * rows.G > 0
-    policy = PolicyTree(max_depth=2, random_state=0).fit(rows, cate.rewards(rows))
-    assert np.mean(policy.predict(rows.to_numpy()) == gains) > 0.93
-    advice = SingleTreePolicyInterpreter(max_depth=2, risk_level=0.5, random_state=0).interpret(cate, rows)
-    assert np.mean(advice.treat(rows.to_numpy()) == gains) > 0.9
+    true = np.column_stack([0 * rows.V, rows.V + 2 * rows.G])
+    policy, best = (
+        PolicyTree(max_depth=2, random_state=0).fit(rows, rewards - [0, 1]).predict(rows.to_numpy())
+        for rewards in (cate.rewards(rows), true)
+    )
+    assert 0.3 < best.mean() < 0.7  # at a cost of 1, half of the units gain
+    assert np.mean(policy == best) > 0.93
+    advice = SingleTreePolicyInterpreter(max_depth=2, risk_level=0.5, random_state=0).interpret(
+        cate, rows, sample_treatment_costs=1
+    )
+    assert np.mean(advice.treat(rows.to_numpy()) == best) > 0.9

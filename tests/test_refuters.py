@@ -62,7 +62,9 @@ def test_matrix(family, dtype, refits):
 
     def run(name, **options):
         refits.clear()
-        found = model.refute_estimate(estimand, result, name, num_simulations=3, random_state=0, **options)
+        found = model.refute_estimate(
+            estimand, result, name, num_simulations=3, random_state=0, **options
+        )
         assert len({refit.value for refit in refits}) == len(refits) > 0
         return found[0].new_effect if isinstance(found, list) else found.new_effect
 
@@ -88,7 +90,11 @@ def test_functional_calls(family, own_estimand, refits):
     model = model_of(example)
     estimand = model.identify_effect(method_name="dmlid" if own_estimand else "default")
     weights = 1 + np.arange(len(example.data)) % 2
-    result = model.estimate_effect(estimand, "dmlid", method_params={"fit_params": {"sample_weight": weights}})
+    result = model.estimate_effect(
+        estimand, "dmlid", method_params={"fit_params": {"sample_weight": weights}}
+    )
+    if not set(estimand.instrumental_variables or ()) <= set(example.data):
+        estimand = result.target_estimand  # DoWhy's lists a hidden node, and then reads its column
     given, error = (example.data, estimand, result), result.get_standard_error()
     names = {"treatment_name": example.treatment, "outcome_name": "Y"}
 
@@ -108,7 +114,9 @@ def test_copies_of_a_row_share_a_fold_and_keep_their_weight(refits):
     model = CausalModel(data, "X", "Y", graph=PLAIN)
     params = {"fit_params": {"sample_weight": np.exp(data.Y.to_numpy() / 9)}}
     result = model.estimate_effect(method_name="dmlid", method_params=params)
-    refutation = model.refute_estimate(None, result, "bootstrap_refuter", num_simulations=5, random_state=1)
+    refutation = model.refute_estimate(
+        None, result, "bootstrap_refuter", num_simulations=5, random_state=1
+    )
     assert refutation.refutation_result["p_value"] > 0.05
     (fit,) = refits[-1].estimator.study.fits(refits[-1].plan.plans)
     assert np.ptp(fit.sample.weights / np.exp(fit.sample.data("Y") / 9)) < 1e-9
@@ -119,15 +127,23 @@ def test_copies_of_a_row_share_a_fold_and_keep_their_weight(refits):
 def test_groups_and_counts_follow_their_rows(refits):
     data = plain(600).assign(site=np.arange(600) // 10)
     model = CausalModel(data, "X", "Y", graph=PLAIN)
-    result = model.estimate_effect(method_name="dmlid", method_params={"fit_params": {"groups": data.site.to_numpy()}})
+    result = model.estimate_effect(
+        method_name="dmlid", method_params={"fit_params": {"groups": data.site.to_numpy()}}
+    )
     model.refute_estimate(None, result, "data_subset_refuter", num_simulations=2, random_state=0)
     observations = refits[-1].estimator.study.observations
     assert list(observations.clusters) == list(observations.table.frame.site)
 
     example = datasets.napkin(5000)
-    model = CausalModel(example.data.value_counts().rename("n").reset_index(), "X", "Y", graph=example.graph)
-    result = model.estimate_effect(method_name="dmlid", method_params={"fit_params": {"freq_weight": "n"}})
-    placebo = model.refute_estimate(None, result, "placebo_treatment_refuter", num_simulations=5, random_state=0)
+    model = CausalModel(
+        example.data.value_counts().rename("n").reset_index(), "X", "Y", graph=example.graph
+    )
+    result = model.estimate_effect(
+        method_name="dmlid", method_params={"fit_params": {"freq_weight": "n"}}
+    )
+    placebo = model.refute_estimate(
+        None, result, "placebo_treatment_refuter", num_simulations=5, random_state=0
+    )
     assert abs(placebo.new_effect) < 0.03
     with pytest.raises(ValueError, match="stands for many"):
         refute_data_subset(model._data, result.target_estimand, result)
@@ -135,7 +151,9 @@ def test_groups_and_counts_follow_their_rows(refits):
 
 def test_workers_draw_different_rows():
     model, result = fitted(datasets.napkin())
-    refutation = model.refute_estimate(None, result, "data_subset_refuter", num_simulations=20, random_state=0, n_jobs=2)
+    refutation = model.refute_estimate(
+        None, result, "data_subset_refuter", num_simulations=20, random_state=0, n_jobs=2
+    )
     assert refutation.refutation_result["p_value"] > 0.1
     assert refutation.new_effect != result.value
 
@@ -143,7 +161,9 @@ def test_workers_draw_different_rows():
 def test_a_seed_repeats_a_refutation():
     model, result = fitted(datasets.napkin())
     first, second, other = (
-        model.refute_estimate(None, result, "placebo_treatment_refuter", num_simulations=2, random_state=seed).new_effect
+        model.refute_estimate(
+            None, result, "placebo_treatment_refuter", num_simulations=2, random_state=seed
+        ).new_effect
         for seed in (0, 0, 1)
     )
     assert first == second != other
@@ -152,7 +172,9 @@ def test_a_seed_repeats_a_refutation():
 def test_target_units_are_refitted():
     _, average = fitted(datasets.backdoor())
     model, result = fitted(datasets.backdoor(), target_units=lambda rows: rows.W1 > 0.5)
-    found = model.refute_estimate(None, result, "data_subset_refuter", num_simulations=3, random_state=0)
+    found = model.refute_estimate(
+        None, result, "data_subset_refuter", num_simulations=3, random_state=0
+    )
     assert abs(found.new_effect - result.value) < 0.1 < (result.value - average.value) / 3
 
 
@@ -165,8 +187,17 @@ def test_target_units_are_refitted():
     ],
 )
 def test_dummy_outcome_transformations(steps):
-    model, result = fitted(datasets.napkin(4000), method_params={"model_regression": LogisticRegression()})
-    found = model.refute_estimate(None, result, "dummy_outcome_refuter", num_simulations=3, transformation_list=steps, random_state=0)
+    model, result = fitted(
+        datasets.napkin(4000), method_params={"model_regression": LogisticRegression()}
+    )
+    found = model.refute_estimate(
+        None,
+        result,
+        "dummy_outcome_refuter",
+        num_simulations=3,
+        transformation_list=steps,
+        random_state=0,
+    )
     assert all(abs(refutation.new_effect) < 0.06 for refutation in found)
 
 
@@ -174,17 +205,29 @@ def test_a_grid_of_confounders_does_not_accumulate():
     model, result = fitted(datasets.backdoor())
     options = {"plotmethod": None, "random_state": 0}
     strengths = {"effect_strength_on_treatment": [0.1] * 4, "effect_strength_on_outcome": 0.0}
-    effects = model.refute_estimate(None, result, CONFOUNDER, **strengths, **options).new_effect_array
+    effects = model.refute_estimate(
+        None, result, CONFOUNDER, **strengths, **options
+    ).new_effect_array
     assert np.ptp(effects) < 0.2 < result.value - effects.max() + 0.1
-    by_default = model.refute_estimate(None, result, CONFOUNDER, effect_strength_on_treatment=0.05, **options)
+    by_default = model.refute_estimate(
+        None, result, CONFOUNDER, effect_strength_on_treatment=0.05, **options
+    )
     assert np.ptp(by_default.new_effect_array) > 0
 
 
 @pytest.mark.parametrize(
     ("name", "options", "message"),
     [
-        (CONFOUNDER, {"simulation_method": "non-parametric-partial-R2"}, "only has a meaning for a back-door"),
-        (CONFOUNDER, {"simulation_method": "linear-partial-R2"}, "only has a meaning for a back-door"),
+        (
+            CONFOUNDER,
+            {"simulation_method": "non-parametric-partial-R2"},
+            "only has a meaning for a back-door",
+        ),
+        (
+            CONFOUNDER,
+            {"simulation_method": "linear-partial-R2"},
+            "only has a meaning for a back-door",
+        ),
         (CONFOUNDER, {"confounders_effect_on_treatment": "linear"}, "treatment continuous"),
         (CONFOUNDER, {"confounders_effect_on_outcome": "binary_flip"}, "two levels"),
         ("assess_overlap", {}, "only has a meaning for a back-door"),

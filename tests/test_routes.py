@@ -42,7 +42,12 @@ def plan_of(data, graph, **params):
 
 def test_the_plan_prints_before_any_fit():
     text = str(plan_of(datasets.frontdoor(continuous=True).data, FRONTDOOR))
-    for line in ("Route 'split'", "model_propensity: P(X | M)", "model_regression: E[Y | X, M]", "at most 25"):
+    for line in (
+        "Route 'split'",
+        "model_propensity: P(X | M)",
+        "model_regression: E[Y | X, M]",
+        "at most 25",
+    ):
         assert line in text
 
 
@@ -69,10 +74,10 @@ def test_context_and_projection():
         w = world.observe("W", left + right + 0.5 * c + 0.5 * world.noise())
         r = world.observe("R", world.coin(1.5 * np.tanh(w) + 0.3 * c))
         x = world.observe("X", world.coin(2 * r - 1 + 0.5 * left + 0.5 * c))
-        m = world.observe("M", x * (1 + 0.5 * c) + 0.5 * world.noise())
-        world.observe("Y", m + c + c**2 + right + 0.5 * world.noise())
+        m = world.observe("M", x * (1 + 0.5 * c) + right + 0.5 * world.noise())
+        world.observe("Y", m + c + c**2 + 0.5 * world.noise())
 
-    graph = "W -> R -> X -> M -> Y; W <-> X; W <-> Y; C -> {W R X M Y}"
+    graph = "W -> R -> X -> M -> Y; W <-> X; W <-> M; C -> {W R X M Y}"
     example = datasets.simulate(equations, graph, 4000, 0)
     result = estimate(example.data, graph)
     assert "Context, averaged over the rows: C" in str(result.plan)
@@ -118,7 +123,9 @@ def test_fits_grow_with_the_stages_not_with_the_regimes():
     graph = nx.complete_graph(list(data), nx.DiGraph)
     graph.remove_edges_from([(b, a) for k, a in enumerate(data) for b in list(data)[k + 1 :]])
     Counted.fits = 0
-    result = estimate(data, graph, [f"X{k}" for k in range(10)], params={"model_regression": Counted(), "cv": 2})
+    result = estimate(
+        data, graph, [f"X{k}" for k in range(10)], params={"model_regression": Counted(), "cv": 2}
+    )
     assert "58 (29 per fold" in str(result.plan)
     assert 38 <= Counted.fits <= 150  # the first stages have arms large enough for a model each
 

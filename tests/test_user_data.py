@@ -22,8 +22,12 @@ from dowhy_dmlid import NotEstimableError, OverlapWarning, datasets
 WITH_Z = PLAIN + "; Z -> X; Z -> Y"
 
 
-@pytest.mark.parametrize("example", [datasets.backdoor(), datasets.napkin()], ids=["rows", "counts"])
-@pytest.mark.parametrize("dtype", [bool, float, "Int64", "boolean", str, "category", object, "labels"])
+@pytest.mark.parametrize(
+    "example", [datasets.backdoor(), datasets.napkin()], ids=["rows", "counts"]
+)
+@pytest.mark.parametrize(
+    "dtype", [bool, float, "Int64", "boolean", str, "category", object, "labels"]
+)
 def test_treatment_types_agree(example, dtype):
     data, values = example.data, {}
     if dtype == "labels":
@@ -39,7 +43,9 @@ def test_levels_are_labels():
     rng = np.random.default_rng(0)
     w = rng.standard_normal(4000)
     x = 1 + (rng.random(4000) < expit(w)) + 2 * (rng.random(4000) < expit(-w))
-    data = pd.DataFrame({"W": w, "X": x, "Y": np.array([0, 0, 3, 1, -1])[x] + w + rng.standard_normal(4000)})
+    data = pd.DataFrame(
+        {"W": w, "X": x, "Y": np.array([0, 0, 3, 1, -1])[x] + w + rng.standard_normal(4000)}
+    )
     assert_near(estimate(data, control_value=1, treatment_value=2), 3, 0.1)
     result = estimate(data, control_value=3, treatment_value=4)
     assert_near(result, -2, 0.1)
@@ -77,8 +83,12 @@ COVARIATES = {
     "category": lambda z: pd.Categorical.from_codes(z, ["z", "a", "m", "unused"]),
     "mixed": lambda z: np.array([1, "b", 2.5], dtype=object)[z],
     "nullable": lambda z: pd.array(z, dtype="Int64"),
-    "datetime": lambda z: pd.Timestamp("2020", tz="UTC") + pd.to_timedelta(z * 5000 + np.arange(len(z)), "h"),
-    "date": lambda z: (pd.Timestamp("2020") + pd.to_timedelta(z * 400 + np.arange(len(z)) % 90, "D")).date,
+    "datetime": lambda z: (
+        pd.Timestamp("2020", tz="UTC") + pd.to_timedelta(z * 5000 + np.arange(len(z)), "h")
+    ),
+    "date": lambda z: (
+        (pd.Timestamp("2020") + pd.to_timedelta(z * 400 + np.arange(len(z)) % 90, "D")).date
+    ),
     "decimal": lambda z: [Decimal(int(v)) + Decimal(k) / 10**5 for k, v in enumerate(z)],
     "numbers as text": lambda z: [str(5 * v + k / 10**4) for k, v in enumerate(z)],
     "one lonely level": lambda z: ["lonely", *map(str, z[1:])],
@@ -109,7 +119,12 @@ def test_labels_that_never_repeat_are_refused():
 def test_missing_values():
     data = plain().astype({"X": "Int64"}).assign(unused=np.nan, Z=np.nan)
     assert_same(estimate(data, PLAIN + "; Z -> X"), estimate(plain()))
-    data.loc[:1, "W"], data.loc[2, "W"], data.loc[:4, "Y"], data.loc[0, "X"] = np.nan, np.inf, np.nan, pd.NA
+    data.loc[:1, "W"], data.loc[2, "W"], data.loc[:4, "Y"], data.loc[0, "X"] = (
+        np.nan,
+        np.inf,
+        np.nan,
+        pd.NA,
+    )
     with pytest.raises(ValueError, match=r"'W' \(3 rows\), 'X' \(1 rows\), 'Y' \(5 rows\)"):
         estimate(data)
 
@@ -119,9 +134,14 @@ def test_labels_names_order_and_units_do_not_matter():
     assert_same(estimate(data.sample(frac=1, random_state=0)), expected)
     assert_same(estimate(data.set_axis(np.arange(1000) % 7)), expected)
     assert_same(estimate(data.assign(W=data.W * 1e6 - 3e9, Y=data.Y + 1e6)), expected, 1e-5)
-    assert_same(estimate(data.set_axis([0, 1, 2], axis=1), "digraph { 0 -> 1; 0 -> 2; 1 -> 2 }", [1], [2]), expected)
+    assert_same(
+        estimate(data.set_axis([0, 1, 2], axis=1), "digraph { 0 -> 1; 0 -> 2; 1 -> 2 }", [1], [2]),
+        expected,
+    )
     spaced = data.set_axis(["a w", "the x", "my y"], axis=1)
-    assert_same(estimate(spaced, '"a w" -> {"the x" "my y"}; "the x" -> "my y"', "the x", "my y"), expected)
+    assert_same(
+        estimate(spaced, '"a w" -> {"the x" "my y"}; "the x" -> "my y"', "the x", "my y"), expected
+    )
 
 
 def test_inputs_are_never_written_to():
@@ -129,7 +149,9 @@ def test_inputs_are_never_written_to():
     params = {"init_params": {"cv": 3}, "mc_iters": 2, "fit_params": {"sample_weight": "w"}}
     data_before, params_before = data.copy(), copy.deepcopy(params)
     model = CausalModel(data, "X", "Y", graph=PLAIN)
-    result = model.estimate_effect(method_name="dmlid", method_params=params, effect_modifiers=["W"])
+    result = model.estimate_effect(
+        method_name="dmlid", method_params=params, effect_modifiers=["W"]
+    )
     assert len(result.conditional_estimates) == 5
     model.refute_estimate(None, result, "placebo_treatment_refuter", num_simulations=2)
     pd.testing.assert_frame_equal(data, data_before)
@@ -227,7 +249,9 @@ def test_survey_weights(models):
     assert_same(estimate(data.assign(w=weights * 1e5), params=rescaled), result)
 
 
-@pytest.mark.parametrize("example", [datasets.backdoor(200), datasets.napkin(200)], ids=["rows", "counts"])
+@pytest.mark.parametrize(
+    "example", [datasets.backdoor(200), datasets.napkin(200)], ids=["rows", "counts"]
+)
 def test_repeated_rows_in_groups(example):
     repeated = example.data.rename_axis("id").reset_index().loc[np.repeat(np.arange(200), 5)]
     grouped = estimate(repeated, example.graph, params={"fit_params": {"groups": "id"}})
@@ -239,7 +263,9 @@ def test_counts_equal_the_rows_that_they_stand_for():
     example = datasets.napkin()
     counts = example.data.value_counts().rename("n").reset_index()
     params = {"fit_params": {"freq_weight": "n"}}
-    assert_same(estimate(counts, example.graph, params=params), estimate(example.data, example.graph))
+    assert_same(
+        estimate(counts, example.graph, params=params), estimate(example.data, example.graph)
+    )
     huge = estimate(counts.assign(n=counts.n * 10**9), example.graph, params=params)
     (fit,) = huge.estimator.study.fits(huge.plan.plans)
     assert len(fit.sample.source) == 5 * len(counts)

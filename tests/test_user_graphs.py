@@ -99,7 +99,9 @@ def test_a_name_that_dowhy_would_rewrite():
     assert_same(estimate(data, graph), estimate(plain()))
 
 
-@pytest.mark.parametrize(("node", "column"), [("X_1 ", "X_1"), ("age", "Age"), ("educaton", "education")])
+@pytest.mark.parametrize(
+    ("node", "column"), [("X_1 ", "X_1"), ("age", "Age"), ("educaton", "education")]
+)
 def test_a_near_match_is_an_error_unless_marked(node, column):
     data = plain().assign(**{column: 1.0})
     with pytest.raises(ValueError, match=f"{node!r}.*{column!r}"):

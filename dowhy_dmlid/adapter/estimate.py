@@ -32,6 +32,7 @@ class DMLIDEstimate(CausalEstimate):
     """
 
     estimator: DMLIDEstimator
+    _conditional_estimates: pd.Series | None
 
     def __init__(self, estimator: DMLIDEstimator, data: pd.DataFrame | None) -> None:
         self._effect = effect = estimator.effect
@@ -71,7 +72,7 @@ class DMLIDEstimate(CausalEstimate):
         return self._effect.ratio(self._level(confidence_level)).squeeze(axis=0)
 
     def odds_ratio(self, confidence_level: float | None = None) -> pd.Series | pd.DataFrame:
-        """The marginal odds ratio of a binary outcome, or of each category; laid out as ``ratio``."""
+        """The marginal odds ratio of a binary outcome, or of each category, as in ``ratio``."""
         return self._effect.odds_ratio(self._level(confidence_level)).squeeze(axis=0)
 
     def distribution(self, confidence_level: float | None = None) -> pd.DataFrame:
@@ -152,7 +153,8 @@ class DMLIDEstimate(CausalEstimate):
             f"Effect on {listing(self._outcome_name)} of {effect.describe_regime(1)} "
             f"against {effect.describe_regime(0)}",
             f"Target units: {effect.population.label}",
-            f"Route: {self.plan.route}; {effect.study.table.n_rows:,.0f} rows, {effect.study.n_folds} folds",
+            f"Route: {self.plan.route}; {effect.study.table.n_rows:,.0f} rows, "
+            f"{effect.study.n_folds} folds",
             self.realized_estimand_expr,
             "",
         ]
@@ -161,7 +163,8 @@ class DMLIDEstimate(CausalEstimate):
             lines += [
                 f"{label}: {treated[k]:.4g} under treatment, {control[k]:.4g} under control",
                 f"  Mean value: {row.effect:.4g} (standard error {row.std_error:.3g})",
-                f"  {100 * self._level():g}% confidence interval: ({row.ci_lower:.4g}, {row.ci_upper:.4g})",
+                f"  {100 * self._level():g}% confidence interval: "
+                f"({row.ci_lower:.4g}, {row.ci_upper:.4g})",
                 f"  p-value: {row.p_value:.3g}",
             ]
         if self._conditional_estimates is not None:

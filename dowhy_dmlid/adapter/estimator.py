@@ -94,7 +94,7 @@ class DMLIDEstimator(CausalEstimator):
     ) -> DMLIDEstimator:
         """Check the data and choose the plan. Models are fitted when a contrast needs them.
 
-        ``fit_params`` are ``sample_weight``, ``freq_weight`` and ``groups``: column names or arrays.
+        ``fit_params`` are ``sample_weight``, ``freq_weight`` and ``groups``: names or arrays.
         """
         reject_unknown(fit_params, ROW_OPTIONS, "fit_params")
         given = {k: v for k, v in (self._fit_params | fit_params).items() if v is not None}
@@ -104,7 +104,7 @@ class DMLIDEstimator(CausalEstimator):
                 data, self._target_estimand, options, given
             )
         study = Study(query, Observations.of(frame, options.variable_types, given), options)
-        counted = given.get("freq_weight")
+        counted: Any = given.get("freq_weight")
         for goal in study.goals():
             if np.ndim(counted) == 0 and counted in study.plan(goal).types:
                 raise ValueError(
@@ -180,7 +180,7 @@ class DMLIDEstimator(CausalEstimator):
         )
         twin._confidence_intervals = bool(confidence_intervals)
         for fitted in ("study", "effect"):
-            vars(twin).pop(fitted, None)
+            twin.__dict__.pop(fitted, None)
         return twin
 
     def construct_symbolic_estimator(self, estimand: IdentifiedEstimand) -> str:

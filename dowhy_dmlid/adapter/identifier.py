@@ -60,7 +60,7 @@ class DMLIDIdentifier:
     def identify_effect(
         self, graph: Any, action_nodes: Any, outcome_nodes: Any, observed_nodes: Any = None
     ) -> DMLIDEstimand:
-        """``graph`` is a DiGraph or graph text. By default, nodes not marked hidden are observed."""
+        """``graph`` is a DiGraph or graph text. By default, unmarked nodes are observed."""
         dag = dag_of(graph)
         columns = list(dag) if observed_nodes is None else as_list(observed_nodes)
         query = Query.checked(dag, columns, as_list(action_nodes), as_list(outcome_nodes))
@@ -109,7 +109,7 @@ class DMLIDEstimand(IdentifiedEstimand):
     def __deepcopy__(self, memo: dict[int, Any]) -> DMLIDEstimand:
         """DoWhy's own would return the base class. The query never changes, so it is shared."""
         clone = copy.copy(self)
-        vars(clone).update(copy.deepcopy(vars(self), memo | {id(self.query): self.query}))
+        clone.__dict__.update(copy.deepcopy(vars(self), memo | {id(self.query): self.query}))
         return clone
 
     def _formulas(self) -> str:

@@ -134,8 +134,8 @@ def _coded(estimate: DMLIDEstimate, code_outcome: bool) -> tuple[CodedRefit, dic
     frame, counts = study.table.frame, study.observations.counts
     if study.table.n_rows > max(MOST_ROWS_WRITTEN_OUT, len(frame)):
         raise ValueError(
-            f"Refuters need one row per unit, and freq_weight adds up to {study.table.n_rows:,.0f}. "
-            f"The limit is {MOST_ROWS_WRITTEN_OUT:,}."
+            f"Refuters need one row per unit, and freq_weight adds up to "
+            f"{study.table.n_rows:,.0f}. The limit is {MOST_ROWS_WRITTEN_OUT:,}."
         )
     rows = np.repeat(np.arange(len(frame)), 1 if counts is None else counts.astype(int))
     observations = study.observations

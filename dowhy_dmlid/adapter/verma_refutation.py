@@ -34,15 +34,15 @@ class VermaRefutation(CausalRefutation):
                 "degrees_of_freedom": test.degrees_of_freedom,
             }
         )
-        free = listing(test.free)
+        free, level = listing(test.free), f"{100 * significance_level:g}%"
         self.null_hypothesis = (
             f"each arm's mean is the same at every level of {free}, as the graph implies."
         )
         self.verdict = (
-            f"rejected at the {100 * significance_level:g}% level. The data contradict the graph: look "
+            f"rejected at the {level} level. The data contradict the graph: look "
             f"for a missing edge or hidden common cause that involves {free}."
             if rejected
-            else f"not rejected at the {100 * significance_level:g}% level. This does not prove the graph."
+            else f"not rejected at the {level} level. This does not prove the graph."
         )
 
     def interpret(self, method_name: Any = None, **kwargs: Any) -> None:

@@ -34,7 +34,7 @@ def _bins(column: Column, n_quantiles: int, mass: Array | None) -> tuple[Array, 
     if column.kind is Kind.DISCRETE:
         return column.data, pd.Index(column.levels, name=column.name)
     values = column.values_at(slice(None))
-    method = "linear" if mass is None else "inverted_cdf"
+    method: Any = "linear" if mass is None else "inverted_cdf"
     edges = np.unique(
         np.quantile(values, np.linspace(0, 1, n_quantiles + 1), weights=mass, method=method)
     )
@@ -117,7 +117,7 @@ def _encoded(column: Column, series: pd.Series, as_level: bool = False) -> Array
     invalid = ~np.isfinite(values)
     if invalid.any():
         raise NotEstimableError(
-            f"{column.name}={series[invalid].tolist()[0]!r} is missing or unlike any value in the data."
+            f"{column.name}={series[invalid].tolist()[0]!r} is missing, or unlike the data."
         )
     return values
 

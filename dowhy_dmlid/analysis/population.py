@@ -106,7 +106,7 @@ def _from_frame(study: Study, frame: pd.DataFrame) -> Population:
         raise ValueError(
             "The target_units frame has treatment or post-treatment columns, and is not a simple "
             "subset of the data, so the population that it means is unclear. Give a function that "
-            f"selects rows, or keep only baseline columns ({listing(covariates) or 'there are none'})."
+            f"selects rows, or keep only baseline columns ({listing(covariates) or 'none here'})."
         )
     return _subset(study, rule, rows)
 

@@ -86,9 +86,10 @@ class Study:
         self.table = observations.table
         self._plans: dict[Goal, Plan] = {}
         self._fits: dict[Nodes, list[CrossFit]] = {}
-        self.table.require_usable([*self.effective, *query.outcomes])
         for treatment in self.effective:
             self._require_discrete(treatment)
+        for goal in self.goals():
+            self.plan(goal)
 
     @cached_property
     def effective(self) -> tuple[Node, ...]:
@@ -210,8 +211,8 @@ class Study:
         if affected:
             raise NotIdentifiableError(
                 f"{listing(query.graph.sorted(affected))} is post-treatment (a treatment, an "
-                "outcome, or affected by a treatment), so it cannot define a subgroup. Use baseline "
-                "covariates, or target_units='att' or 'atc'."
+                "outcome, or affected by a treatment), so it cannot define a subgroup. Use "
+                "baseline covariates, or target_units='att' or 'atc'."
             )
 
     def _plan_for(self, goal: Goal, question: Question) -> Plan:
@@ -253,7 +254,7 @@ class Study:
         presence = (
             np.ones(len(source), bool) if observed is None else self.follows(observed, source)
         )
-        natural = {Natural(x): level for x, level in (observed or {}).items()}
+        natural: Regime = {Natural(x): level for x, level in (observed or {}).items()}
         requests = {
             (k, plan): Request(plan, {**regime, **natural}, question.shares or {})
             for (k, regime), plan in product(enumerate(question.regimes), plans)

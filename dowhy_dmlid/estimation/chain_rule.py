@@ -61,7 +61,8 @@ def evaluate(
     circuit: Circuit, inputs: Mapping[Operation, Array], floor: Callable[[Array], Array | float]
 ) -> Evaluation:
     """``inputs`` holds the leaves and the shares; ``floor`` gives a denominator's lower bound."""
-    values, bounded = dict(inputs), {}
+    values = dict(inputs)
+    bounded: Tensors = {}
     for operation in circuit:
         if isinstance(operation, Reciprocal):
             denominator = values[operation.source]

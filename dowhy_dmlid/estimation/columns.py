@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -67,8 +67,8 @@ def _spelled_alike(level: object, value: object) -> bool:
     )
 
 
-def encode(series: pd.Series, n_rows: float, declared: str | None = None) -> Column:
-    """Type and encode a column that stands for ``n_rows`` rows."""
+def encode(series: pd.Series, n_units: Callable[[Array], float], declared: str | None) -> Column:
+    """Type and encode a column. ``n_units`` counts the independent sightings of its codes."""
     name = series.name
     if dtypes.is_complex_dtype(series):
         raise ValueError(f"The column {name!r} holds complex numbers.")
@@ -94,14 +94,14 @@ def encode(series: pd.Series, n_rows: float, declared: str | None = None) -> Col
         declared = "discrete"
     elif numbers is not None and (np.diff(numbers) <= 0).any():
         parsed = np.append(numbers, np.nan)[codes]  # text sorts '10' before '9'
-        return encode(pd.Series(parsed, name=name), n_rows, declared)
+        return encode(pd.Series(parsed, name=name), n_units, declared)
     if numbers is not None and not np.isfinite(numbers).all():
         invalid |= ~np.isfinite(numbers)[codes]
     n_invalid = int(np.count_nonzero(invalid))
 
     if len(uniques) <= FEW_LEVELS or declared or numbers is None:
         kind = Kind.DISCRETE
-    elif len(uniques) <= min(_MOST_COUNTABLE_LEVELS, n_rows / _ROWS_PER_COUNTABLE_LEVEL):
+    elif len(uniques) <= min(_MOST_COUNTABLE_LEVELS, n_units(codes) / _ROWS_PER_COUNTABLE_LEVEL):
         kind = Kind.COUNTABLE
     else:
         return Column(name, Kind.CONTINUOUS, numbers[codes], n_invalid=n_invalid)
@@ -134,6 +134,7 @@ class Table:
     frame: pd.DataFrame
     n_rows: float
     declared: Mapping[Node, str]
+    clusters: Array | None = None
     _encoded: dict[Node, Column] = field(default_factory=dict)
 
     def __getitem__(self, name: Node) -> Column:
@@ -143,8 +144,14 @@ class Table:
             series = self.frame[name]
             if isinstance(series, pd.DataFrame):
                 raise ValueError(f"The data has {series.shape[1]} columns named {name!r}.")
-            self._encoded[name] = encode(series, self.n_rows, self.declared.get(name))
+            self._encoded[name] = encode(series, self._n_units, self.declared.get(name))
         return self._encoded[name]
+
+    def _n_units(self, codes: Array) -> float:
+        """A value that repeats only within a cluster was seen once."""
+        if self.clusters is None:
+            return self.n_rows
+        return len(pd.unique(self.clusters * (codes.max() + 2) + codes))
 
     def require_usable(self, names: Iterable[Node]) -> None:
         columns = [self[name] for name in names]

@@ -96,7 +96,7 @@ class CrossFit:
             for _, piece in pieces:
                 values[piece.positions] = piece.scores
         else:
-            self._second_pass(request, pieces, tally, sample.mass @ focus, values)
+            self._second_pass(request, pieces, tally, float(sample.mass @ focus), values)
         return RowScores(values, tuple(check_support(sample, focus, request, tally)))
 
     def _second_pass(

@@ -60,7 +60,8 @@ class Observations:
         if weights is not None:
             weights = weights / np.average(weights, weights=counts)
         n_rows = len(frame) if counts is None else counts.sum()
-        return cls(Table(frame.copy(deep=False), n_rows, declared), counts, weights, clusters, kept)
+        table = Table(frame.copy(deep=False), n_rows, declared, clusters)
+        return cls(table, counts, weights, clusters, kept)
 
     @cached_property
     def size(self) -> int:
@@ -72,7 +73,7 @@ class Observations:
             rows = rows & (self.counts > 0)
         if self.clusters is not None:
             return len(np.unique(self.clusters[rows]))
-        return np.count_nonzero(rows) if self.counts is None else self.counts[rows].sum()
+        return float(np.count_nonzero(rows) if self.counts is None else self.counts[rows].sum())
 
     def mean(self, values: Array, rows: Array | slice = slice(None)) -> float:
         mass = None

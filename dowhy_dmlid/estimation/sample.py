@@ -6,6 +6,7 @@ import copy
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -129,10 +130,7 @@ def _canonical(observations: Observations, columns: Sequence[Column], merge: boo
     if not sample.counts.all():
         sample = sample.take(np.flatnonzero(sample.counts))
     ties = [values for values in (sample.weights, sample.clusters) if values is not None]
-    keys = _keys(
-        _by_frequency(item, sample) if isinstance(item, Column) else _ranks(item)
-        for item in (*columns, *ties)
-    )
+    keys = _keys(chain((_by_frequency(column, sample) for column in columns), map(_ranks, ties)))
     sample = sample.take(np.argsort(keys, kind="stable"))
     if sample.clusters is None:
         return sample

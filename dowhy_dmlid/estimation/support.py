@@ -144,7 +144,7 @@ def _gaps(sample: Sample, focus: Array, chain: Chain, cell: Cell) -> Iterator[tu
             if not (present & focus).any():
                 yield reach, setting
                 return
-            n_arrived, n_present = sample.counts @ arrived, sample.counts @ present
+            n_arrived, n_present = float(sample.counts @ arrived), sample.counts @ present
             worst: list[tuple[float, Cell]] = []
             for nodes in _stratifications(sample, step.history, n_arrived):
                 shape = [len(sample.table[node].levels) for node in nodes]
@@ -176,4 +176,5 @@ def _stratifications(
     cells = prod(len(sample.table[node].levels) for node in discrete)
     joint = [discrete] if len(discrete) > 1 and cells <= min(n_rows / 50, 2**20) else []
     # Levels of a code with very many are too thin for their gaps to say much.
-    return [[v] for v in discrete if len(sample.table[v].levels) <= max(10, n_rows / 50)] + joint
+    most = max(10, n_rows / 50)
+    return [*([v] for v in discrete if len(sample.table[v].levels) <= most), *joint]

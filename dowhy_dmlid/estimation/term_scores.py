@@ -46,7 +46,8 @@ class OutcomeScale:
             return cls(low, high - low, is_binary=True)
         values = column.values_at(sample.source)
         centre = float(sample.mass @ values)
-        return cls(centre, np.sqrt(sample.mass @ (values - centre) ** 2) or 1.0, is_binary=False)
+        spread = float(np.sqrt(sample.mass @ (values - centre) ** 2))
+        return cls(centre, spread or 1.0, is_binary=False)
 
     def apply(self, values: Array) -> Array:
         return (values - self.centre) / self.unit
@@ -88,7 +89,7 @@ class Fold:
 
     def classifier(self, spec: Classifier) -> Callable[..., Array]:
         learner = self.learners[spec.role]
-        key = learner, spec.node, spec.inputs, spec.held
+        key: Any = learner, spec.node, spec.inputs, spec.held
         if key not in self.models:
             task = self._task(spec, self.sample.data(spec.node, self.train).astype(np.intp))
             self.models[key] = learner.classify(task, len(self.sample.table[spec.node].levels))

@@ -35,11 +35,9 @@ class Units:
 
     @property
     def degrees_of_freedom(self) -> float:
-        return (
-            np.inf
-            if self.clusters is None
-            else max(np.count_nonzero(np.bincount(self.clusters)) - 1, 1)
-        )
+        if self.clusters is None:
+            return np.inf
+        return max(int(np.count_nonzero(np.bincount(self.clusters))) - 1, 1)
 
 
 @dataclass(frozen=True)

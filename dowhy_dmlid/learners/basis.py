@@ -65,7 +65,7 @@ def _numbers(features: Sequence[Feature], columns: Sequence[Array]) -> list[Arra
 
 
 class _Fit:
-    """Penalised least squares, reweighted for probabilities. Row 0 of the design is the constant."""
+    """Penalised least squares, reweighted for probabilities. Row 0 of the design is constant."""
 
     def __init__(self, task: Task, probability: bool) -> None:
         self.task, self.probability = task, probability
@@ -138,7 +138,7 @@ class _Fit:
         root = np.sqrt(curvature)
         scaled = self.design * root
         response = root * (self.link - self.offset) + score / root
-        return scaled @ scaled.T, scaled @ response, response @ response
+        return scaled @ scaled.T, scaled @ response, float(response @ response)
 
     def _penalties(self, gram: Array) -> Array:
         # Log odds get a weak prior, which keeps separated classes finite.

@@ -23,18 +23,20 @@ class Trees:
     booster: Any
     n_trees: int
     scale: float
+    origin: Array
 
     def __call__(self, columns: Sequence[Array], link: Array) -> Array:
+        matrix = _matrix([*columns, link], self.origin)
         return self.scale * self.booster.predict(
-            _matrix(columns, link), num_iteration=self.n_trees, raw_score=True, num_threads=1
+            matrix, num_iteration=self.n_trees, raw_score=True, num_threads=1
         )
 
 
-def _matrix(columns: Sequence[Array], link: Array) -> Array:
-    """The first model's prediction is an input too, so that trees can bend it."""
-    matrix = np.empty((len(link), len(columns) + 1), dtype=np.float32, order="F")
-    for k, column in enumerate((*columns, link)):
-        matrix[:, k] = column
+def _matrix(columns: Sequence[Array], origin: Array, rows: Array | slice = slice(None)) -> Array:
+    """Measured from ``origin``, since float32 would lose the digits of a date or a large sum."""
+    matrix = np.empty((len(columns[0][rows]), len(columns)), dtype=np.float32, order="F")
+    for k, column in enumerate(columns):
+        matrix[:, k] = column[rows] - origin[k]
     return matrix
 
 
@@ -71,15 +73,17 @@ def fit_trees(task: Task, link: Array, probability: bool) -> Trees | None:
         "seed": task.seed,
         "verbose": -1,
     }
+    inputs = [*task.columns, link]  # with the first model's prediction, so that trees can bend it
+    origin = np.array([column[n // 2] for column in inputs], dtype=float)
     data = lightgbm.Dataset(
-        _matrix([column[train] for column in task.columns], link[train]),
+        _matrix(inputs, origin, train),
         target[train],
         weight=weights[train],
         init_score=start[train],
         params=parameters,
     )
     booster = lightgbm.Booster(parameters, data)
-    unseen = _matrix([column[check] for column in task.columns], link[check])
+    unseen = _matrix(inputs, origin, check)
 
     def losses(prediction: Array) -> Array:
         error = target[check] - (expit(prediction) if probability else prediction)
@@ -102,4 +106,4 @@ def fit_trees(task: Task, link: Array, probability: bool) -> Trees | None:
     gains = first - best
     if gains.sum() <= np.sqrt(len(gains)) * gains.std():
         return None
-    return Trees(booster.free_dataset(), n_best, scale)
+    return Trees(booster.free_dataset(), n_best, scale, origin)

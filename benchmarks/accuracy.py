@@ -1,0 +1,96 @@
+"""Error and coverage of the defaults, against the true nuisances and against peers.
+
+python benchmarks/accuracy.py [--sizes 500 2000 20000] [--models ...] [--cache DIRECTORY]
+"""
+
+import argparse
+import time
+
+import numpy as np
+import pandas as pd
+from backdoor_models import BACKDOOR_MODELS, HELD_OUT, has_size
+from common import estimate, model_of, quiet, repeat, show, summary
+from dowhy import CausalModel
+from graph_models import GRAPH_MODELS, HELD_OUT_GRAPHS, true_effect
+from joblib import Memory
+from peers import PEERS, run_peer
+
+RUNS = {500: 200, 2000: 200, 20_000: 40}
+PEER_RUNS, PEER_SIZE = 30, 2000
+
+
+def limit(draw):
+    """The same score with the true nuisances."""
+    x, y, (control, treated) = draw.data.X.to_numpy(), draw.data.Y.to_numpy(), draw.means
+    weights = x / draw.propensity - (1 - x) / (1 - draw.propensity)
+    scores = treated - control + weights * (y - np.where(x, treated, control))
+    return scores.mean() - draw.truth
+
+
+def ours(name, n, seed):
+    """The error, the standard error, seconds, and the limit's error."""
+    quiet()
+    if name in GRAPH_MODELS:
+        model, truth, best = model_of(GRAPH_MODELS[name](n, seed)), true_effect(name), np.nan
+    else:
+        draw = BACKDOOR_MODELS[name](n, seed)
+        model = CausalModel(draw.data, "X", "Y", common_causes=draw.covariates)
+        truth, best = draw.truth, np.nan if draw.means is None else limit(draw)
+    start = time.process_time()
+    result = estimate(model)
+    return result.value - truth, result.get_standard_error(), time.process_time() - start, best
+
+
+def row(results):
+    found = summary(results[:, 0], results[:, 1]) | {"seconds": np.median(results[:, 2])}
+    return {name: value for name, value in found.items() if name != "honest"}
+
+
+def rmse(errors):
+    return np.sqrt(np.mean(errors**2))
+
+
+def averaged(frame, means, geometric):
+    held = frame.index.isin([*HELD_OUT, *HELD_OUT_GRAPHS])
+    parts = {"all": frame, "tuned on": frame[~held], "held out": frame[held]}
+    return {
+        part: {**rows[means].mean(), **np.exp(np.log(rows[geometric]).mean())}
+        for part, rows in parts.items()
+    }
+
+
+def study(names, n, runs):
+    results = {name: repeat(ours, runs, name, n) for name in names if has_size(name, n)}
+    rows = {
+        name: row(r) | {"rmse/limit": rmse(r[:, 0]) / rmse(r[:, 3])} for name, r in results.items()
+    }
+    frame = pd.DataFrame.from_dict(rows, orient="index")
+    show(f"dmlid, n = {n:,}, {runs} runs", frame)
+    show("Mean coverage, geometric mean ratio", averaged(frame, ["coverage"], ["rmse/limit"]))
+    return results
+
+
+def compare(results, run):
+    rows, ratios = {}, {}
+    for name in (name for name in results if name in BACKDOOR_MODELS):
+        found = {peer: repeat(run, PEER_RUNS, peer, name, PEER_SIZE) for peer in PEERS}
+        mine = results[name][:PEER_RUNS]
+        rows |= {(name, tool): row(r) for tool, r in ({"dmlid": mine} | found).items()}
+        ratios[name] = {peer: (rmse(mine[:, 0]) / rmse(r[:, 0])) ** 2 for peer, r in found.items()}
+        ratios[name]["RMSE over the best"] = max(ratios[name].values()) ** 0.5
+    show(f"Peers, n = {PEER_SIZE:,}, {PEER_RUNS} paired runs", rows)
+    frame = pd.DataFrame.from_dict(ratios, orient="index")
+    show("Our mean squared error over theirs", frame)
+    show("Geometric means", averaged(frame, [], list(PEERS)))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--sizes", nargs="+", type=int, default=list(RUNS), choices=list(RUNS))
+    parser.add_argument("--models", nargs="+", default=[*BACKDOOR_MODELS, *GRAPH_MODELS])
+    parser.add_argument("--cache", help="a directory that keeps the peers' slow results")
+    arguments = parser.parse_args()
+    for size in arguments.sizes:
+        found = study(arguments.models, size, RUNS[size])
+        if size == PEER_SIZE:
+            compare(found, Memory(arguments.cache, verbose=0).cache(run_peer))

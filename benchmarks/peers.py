@@ -1,0 +1,70 @@
+"""Other tools on a back-door table with the treatment X and the outcome Y.
+
+Each returns the average effect and its standard error.
+"""
+
+import time
+
+import numpy as np
+import pandas as pd
+from backdoor_models import BACKDOOR_MODELS
+from common import quiet
+from doubleml import DoubleMLData, DoubleMLIRM
+from econml.dr import LinearDRLearner
+from lightgbm import LGBMClassifier, LGBMRegressor
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+
+def _arrays(data):
+    covariates = pd.get_dummies(data.drop(columns=["X", "Y"]), drop_first=True)
+    return covariates.to_numpy(dtype=float), data.Y.to_numpy(), data.X.to_numpy()
+
+
+def doubleml(data, regression, propensity, folds=None, jobs=None):
+    np.random.seed(0)  # noqa: NPY002 - its splitter has no seed
+    model = DoubleMLIRM(DoubleMLData.from_arrays(*_arrays(data)), regression, propensity, n_folds=5)
+    if folds is not None:
+        model.set_sample_splitting(folds)
+    model.fit(n_jobs_cv=jobs)
+    return model.coef[0], model.se[0]
+
+
+def doubleml_linear(data):
+    logistic = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
+    return doubleml(data, logistic if data.Y.nunique() == 2 else LinearRegression(), logistic)
+
+
+def doubleml_lightgbm(data, outcome_trees=100, threads=1, jobs=None, **settings):
+    settings |= {"verbose": -1, "n_jobs": threads}
+    kind = LGBMClassifier if data.Y.nunique() == 2 else LGBMRegressor
+    regression = kind(n_estimators=outcome_trees, **settings)
+    return doubleml(data, regression, LGBMClassifier(**settings), jobs=jobs)
+
+
+def doubleml_tuned(data):
+    return doubleml_lightgbm(data, 400, num_leaves=8, learning_rate=0.06)
+
+
+def econml(data):
+    covariates, outcome, treatment = _arrays(data)
+    result = LinearDRLearner(random_state=0).fit(outcome, treatment, W=covariates).ate_inference()
+    return float(result.mean_point), float(result.stderr_mean)
+
+
+PEERS = {
+    "DoubleML linear": doubleml_linear,
+    "DoubleML stock": doubleml_lightgbm,
+    "DoubleML tuned": doubleml_tuned,
+    "EconML": econml,
+}
+
+
+def run_peer(peer, name, n, seed):
+    """The error, the standard error and seconds."""
+    quiet()
+    draw = BACKDOOR_MODELS[name](n, seed)
+    start = time.process_time()
+    value, error = PEERS[peer](draw.data)
+    return value - draw.truth, error, time.process_time() - start
