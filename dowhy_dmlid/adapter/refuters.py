@@ -179,27 +179,31 @@ def _prepare_dummy_outcome(refit: CodedRefit, options: dict[str, Any]) -> None:
     if "transformation_list" in options:
         # Adding no noise makes a fresh array: DoWhy writes into ones that pandas 3 protects.
         fresh = ("noise", {"std_dev": 0})
-        options["transformation_list"] = [fresh, *options["transformation_list"], fresh]
+        steps = (step for given in options["transformation_list"] for step in (given, fresh))
+        options["transformation_list"] = [fresh, *steps]
 
 
 def _prepare_confounder(
     refit: CodedRefit, estimand: DMLIDEstimand, options: dict[str, Any]
 ) -> None:
-    from dowhy.causal_refuters.add_unobserved_common_cause import _infer_default_kappa_y
-
     query = refit.query
-    if options.get("confounders_effect_on_treatment", "binary_flip") != "binary_flip":
+    is_dose = set(query.treatments) <= set(refit.continuous)
+    options.setdefault("confounders_effect_on_treatment", "linear" if is_dose else "binary_flip")
+    options.setdefault("confounders_effect_on_outcome", "linear")
+    if options["confounders_effect_on_treatment"] != "binary_flip" and not is_dose:
         raise ValueError(
             "A linear confounder would make the treatment continuous. Use "
             "confounders_effect_on_treatment='binary_flip'."
         )
-    on_outcome = options.get("confounders_effect_on_outcome", "linear")
-    for node in (*query.treatments, *(query.outcomes if on_outcome == "binary_flip" else ())):
-        if len(refit.levels.get(node, ())) != 2:
-            raise ValueError(f"binary_flip needs two levels, which {node!r} does not have.")
-    if "effect_strength_on_outcome" not in options:
-        # DoWhy reads the outcome's spread with [0], which pandas 3 takes for a name.
-        numbered = refit.coded.rename(columns={str(query.outcomes[0]): 0})
-        options["effect_strength_on_outcome"] = _infer_default_kappa_y(
-            numbered, estimand, [0], on_outcome, options.get("effect_fraction_on_outcome", 1)
-        )
+    causes = refit.coded[estimand.get_backdoor_variables()]
+    for role, nodes in (("treatment", query.treatments), ("outcome", query.outcomes)):
+        if options[f"confounders_effect_on_{role}"] == "binary_flip":
+            for node in (node for node in nodes if len(refit.levels.get(node, ())) != 2):
+                raise ValueError(f"binary_flip needs two levels, which {node!r} does not have.")
+        elif options.get(f"effect_strength_on_{role}") is None and causes.shape[1]:
+            # DoWhy's default, the range of the observed causes' slopes, fails on pandas 3.
+            column = refit.coded[str(nodes[0])]
+            slopes = causes.corrwith(column).dropna() * column.std(ddof=0)
+            slopes *= options.get(f"effect_fraction_on_{role}", 1)
+            grid = np.linspace(slopes.min(), slopes.max(), 10, endpoint=False)
+            options[f"effect_strength_on_{role}"] = grid if np.ptp(grid) else grid[0]

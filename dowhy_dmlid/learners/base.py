@@ -19,7 +19,7 @@ class Feature:
 
     n_levels: int = 0
     numbers: Array | None = None  # what each code stands for, if the levels are quantities
-    held: bool = False  # predictions will be asked for at chosen levels of it
+    held: bool = False  # predictions will be asked for at chosen values of it
 
     @property
     def is_label(self) -> bool:

@@ -7,19 +7,23 @@ families of weak ones (all slopes, a column's spline) are shrunk, each by empiri
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg.lapack import dpotrf, dtrtri
 from scipy.special import expit, logit
 
 from .base import Array, Feature, Task
 from .curves import Curve, Expansion, Monomial
-from .dictionary import MANY_LEVELS, Candidate, Dictionary, Family
+from .design import Design
+from .dictionary import FEW_NUMBERS, MANY_LEVELS, Candidate, Dictionary, Family
 from .stepwise import stepwise
 
 _ROUNDS = 6
 _ALONE = -1  # the family of a monomial that is not shrunk
+_IDLE = 0.03  # a proposed family that uses fewer degrees of freedom is dropped
 _LEAST_NOISE = 1e-4  # as a share of the target's variance: where a noiseless fit may stop
 
 
@@ -38,7 +42,6 @@ class BasisModel:
 def fit_basis(task: Task, probability: bool) -> BasisModel:
     fit = _Fit(task, probability)
     dictionary = fit.dictionary
-    fit.add([Candidate((curve,), 0.0) for curve in dictionary.held], dictionary.first_families())
     fit.solve(passes=4)
     fit.fit_random_effects(labels_only=True)
 
@@ -65,7 +68,7 @@ def _numbers(features: Sequence[Feature], columns: Sequence[Array]) -> list[Arra
 
 
 class _Fit:
-    """Penalised least squares, reweighted for probabilities. Row 0 of the design is constant."""
+    """Penalised least squares, reweighted for probabilities."""
 
     def __init__(self, task: Task, probability: bool) -> None:
         self.task, self.probability = task, probability
@@ -82,17 +85,21 @@ class _Fit:
         self.least_dispersion = _LEAST_NOISE * self.dispersion
         self.first_variance = 0.25 * self.dispersion
 
-        self.design = np.ones((1, len(self.target)))
+        self.design = Design(len(self.target))
         self.monomials: list[Monomial] = [()]
         self.family = np.array([_ALONE])
         self.prices = np.zeros(1)
         self.coefficients = np.array([logit(mean) if probability else mean])
         self.variances = np.zeros(0)
+        self.freedom = np.zeros(0)  # the degrees of freedom that each family uses
         self.names: list[Hashable] = []
         self.random_effects: dict[int, Curve] = {}
         self.random_freedom: dict[int, float] = {}
         self.offset = np.zeros(len(self.target))
-        self.link = self.coefficients @ self.design
+        self.link = self.coefficients @ self.design.rows
+        unshrunk = [Candidate((curve,), 0.0) for curve in self.dictionary.held]
+        self.add(unshrunk, self.dictionary.first_families())
+        self.n_first_families = len(self.names)
 
     def chosen(self) -> list[Monomial]:
         return [m for m, price in zip(self.monomials, self.prices, strict=True) if price > 0]
@@ -122,7 +129,7 @@ class _Fit:
             self.variances = np.append(self.variances, self.first_variance)
         if rows:
             monomials, family_ids, prices = zip(*rows, strict=True)
-            self.design = np.vstack([self.design, *map(self.dictionary.values, monomials)])
+            self.design.extend(list(map(self.dictionary.values, monomials)))
             self.monomials += monomials
             self.family = np.append(self.family, family_ids)
             self.prices = np.append(self.prices, prices)
@@ -130,15 +137,15 @@ class _Fit:
 
     def _keep(self, kept: Array) -> None:
         self.monomials = [m for m, keep in zip(self.monomials, kept, strict=True) if keep]
-        self.design, self.family = self.design[kept], self.family[kept]
+        self.design.keep(kept)
+        self.family = self.family[kept]
         self.prices, self.coefficients = self.prices[kept], self.coefficients[kept]
 
     def _normal_equations(self) -> tuple[Array, Array, float]:
         score, curvature = self._working()
-        root = np.sqrt(curvature)
-        scaled = self.design * root
-        response = root * (self.link - self.offset) + score / root
-        return scaled @ scaled.T, scaled @ response, float(response @ response)
+        gram, weights = self.design.gram(curvature), self.design.weights
+        response = weights * (self.link - self.offset) + score
+        return gram, self.design.rows @ response, float(response @ (response / weights))
 
     def _penalties(self, gram: Array) -> Array:
         # Log odds get a weak prior, which keeps separated classes finite.
@@ -150,16 +157,17 @@ class _Fit:
 
     def _tune(self, gram: Array, moments: Array, total: float, sweeps: int, among: Array) -> Array:
         """Solve for the rows ``among``, updating variances by MacKay's fixed point."""
-        inner, moments = gram[np.ix_(among, among)], moments[among]
+        inner, moments = gram[among][:, among], moments[among]
         shrunk = self.family[among] != _ALONE
         family, n_families = self.family[among][shrunk], len(self.variances)
         for _ in range(sweeps):
             penalties = self._penalties(gram)[among]
-            inverse = np.linalg.inv(inner + np.diag(penalties))
-            coefficients = inverse @ moments
-            freedom = 1 - penalties * inverse.diagonal()
+            root = dtrtri(dpotrf(inner + np.diag(penalties), lower=True)[0], lower=True)[0]
+            coefficients = (root @ moments) @ root
+            freedom = 1 - penalties * np.einsum("ij,ij->j", root, root)
             squares = np.bincount(family, coefficients[shrunk] ** 2, n_families)
             used = np.maximum(np.bincount(family, freedom[shrunk], n_families), 1e-12)
+            self.freedom = used
             self.variances = np.maximum(squares / used, 1e-9 * self.first_variance)
             if not self.is_binary:
                 misfit = total - coefficients @ (moments + penalties * coefficients)
@@ -171,7 +179,7 @@ class _Fit:
         """Take a Newton step, halving it while it overshoots. Returns the fall in the loss."""
         before = self._losses(self.link).sum() if self.probability else 0.0
         for _ in range(6):
-            link = coefficients @ self.design + self.offset
+            link = coefficients @ self.design.rows + self.offset
             fall = before - self._losses(link).sum() if self.probability else 0.0
             if fall > -20 * self.dispersion:
                 break
@@ -194,11 +202,12 @@ class _Fit:
         active = (np.arange(len(self.family)) < n_before) | (self.family != _ALONE)
         gram, moments, total = self._normal_equations()
         if families:
-            self._tune(gram, moments, total, 2, active)
+            # With the candidates in, so that a spline does not take on what a step can do.
+            self._tune(gram, moments, total, 2, np.ones_like(active))
 
         # Where a candidate lives on noisy rows, a gain is easier to come by.
         score, curvature = self._working()
-        new = self.design[~active]
+        new = self.design.rows[~active]
         squares = (new - new.mean(axis=1, keepdims=True)) ** 2
         noisier = (
             squares @ (score**2 / self.mass) / (self.dispersion * squares @ curvature + 1e-300)
@@ -212,6 +221,10 @@ class _Fit:
         changed = bool(families) or not np.array_equal(kept, active)
         self._keep(kept)
         self._move_to(coefficients)
+        idle = (self.family >= self.n_first_families) & (self.freedom[self.family] < _IDLE)
+        if idle.any():
+            self._keep(~idle)
+            self.link = self.coefficients @ self.design.rows + self.offset
         if self.probability and changed:
             self.solve(passes=1)
         return changed
@@ -219,13 +232,13 @@ class _Fit:
     def refine_steps(self) -> None:
         """Move each threshold to where the whole model fits best."""
         columns, moved = self.dictionary.columns, False
-        for step in self.dictionary.steps:
-            rows = [
-                k for k, m in enumerate(self.monomials) if any(c.knots is step.knots for c in m)
-            ]
-            if not rows:
-                continue
-            rest = self.link - self.coefficients[rows] @ self.design[rows]
+        using = defaultdict(list)
+        for k in np.flatnonzero(self.prices):
+            for knots in {id(curve.knots) for curve in self.monomials[k]}:
+                using[knots].append(k)
+        for step in (step for step in self.dictionary.steps if id(step.knots) in using):
+            rows = using[id(step.knots)]
+            rest = self.link - self.coefficients[rows] @ self.design.rows[rows]
             saved, losses = step.knots.copy(), []
             values = columns[step.column]
             for beyond in (values.max(), np.nextafter(values.min(), -np.inf)):
@@ -237,8 +250,8 @@ class _Fit:
             best = int(np.where(self.dictionary.can_step(step.column), cost, np.inf).argmin())
             step.knots[:] = self.dictionary.knots_after(step.column, best)
             if not np.array_equal(saved, step.knots):
-                self.design[rows] = [self.dictionary.values(self.monomials[k]) for k in rows]
-                self.link = rest + self.coefficients[rows] @ self.design[rows]
+                self.design.replace(rows, [self.dictionary.values(self.monomials[k]) for k in rows])
+                self.link = rest + self.coefficients[rows] @ self.design.rows[rows]
                 moved = True
         if moved:
             self.solve(passes=1)
@@ -246,7 +259,7 @@ class _Fit:
     def fit_random_effects(self, labels_only: bool) -> None:
         """Backfit one effect for each level of the columns that have many, if they differ."""
         for column, feature in 2 * list(enumerate(self.task.features)):
-            if feature.n_levels <= MANY_LEVELS or (labels_only and not feature.is_label):
+            if feature.n_levels <= (MANY_LEVELS if feature.is_label else FEW_NUMBERS):
                 continue
             codes = self.task.columns[column]
             old = self.random_effects.get(column)
@@ -258,8 +271,16 @@ class _Fit:
             excess = (totals[seen] ** 2 / weight[seen]).sum() / self.dispersion - seen.sum()
             if old is None and excess < (1.5 if feature.is_label else 4) * np.sqrt(2 * seen.sum()):
                 continue
+            if old is None and labels_only and not feature.is_label:
+                # Numbers are codes if neighbouring ones differ as much as any two do.
+                means, variances = totals[seen] / weight[seen], self.dispersion / weight[seen]
+                gaps = np.diff(means) ** 2 / (variances[1:] + variances[:-1])
+                if np.minimum(gaps, 6).mean() < 1 + 3 * np.sqrt(3 / len(gaps)):
+                    continue
+                if gaps.sum() - len(gaps) < 0.4 * excess:
+                    continue
             # A regression is shrunk less than would predict best, to keep its error unbiased.
-            penalty = weight.sum() / max(excess, 1.0) * (1 if self.probability else 0.25)
+            penalty = weight.sum() / max(excess, 1.0) * (1 if self.probability else 0.1)
             updated = totals / (weight + penalty)
             knots = feature.as_numbers(np.arange(feature.n_levels)).astype(float)
             self.random_effects[column] = Curve(column, knots, updated)

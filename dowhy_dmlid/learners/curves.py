@@ -25,7 +25,15 @@ class Curve:
     is_switch: bool = False  # takes only the values 0 and 1
 
     def __call__(self, columns: Sequence[Array]) -> Array:
-        return np.interp(columns[self.column], self.knots, self.values)
+        x, knots, values = columns[self.column], self.knots, self.values
+        if len(knots) > 2:
+            return np.interp(x, knots, values)
+        # Several times faster than a search among the knots.
+        line = np.minimum(np.maximum(x, knots[0]), knots[1])
+        line -= knots[0]
+        line *= (values[1] - values[0]) / (knots[1] - knots[0])
+        line += values[0]
+        return line
 
     def with_values(self, values: Array, is_switch: bool = False) -> Curve:
         return Curve(self.column, self.knots, values, is_switch)

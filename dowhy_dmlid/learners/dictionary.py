@@ -13,11 +13,13 @@ from .base import Array, Feature
 from .curves import Curve, Monomial, evaluate
 
 MANY_LEVELS = 24  # beyond this a label is a random effect, not a set of indicators
-_FEW_NUMBERS = 10
+FEW_NUMBERS = 10  # up to this, a quantity gets indicators as well as a line
 _TAIL = 0.005
 _SMALLEST_SIDE = 10  # rows on each side of a step
 _MOST_FACTORS = 150  # screening of products is quadratic in this
 _NEW_PER_ROUND = 12
+_MOST_REGIONS = 12
+_MOST_CORNER_COLUMNS = 24  # beyond this, only columns that bend are searched for corners
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,10 @@ class Candidate:
     price: float
 
 
+def _is_region(monomial: Monomial) -> bool:
+    return all(curve.is_switch for curve in monomial)
+
+
 class Dictionary:
     def __init__(self, features: Sequence[Feature], columns: Sequence[Array], mass: Array) -> None:
         self.columns = list(columns)
@@ -48,18 +54,22 @@ class Dictionary:
         self.orders: dict[int, Array] = {}
         self._raw_lines: list[Curve] = []
         self._switches: dict[Curve, Curve] = {}
+        self._ranked_lines: dict[int, tuple[Array, Array]] = {}  # with their running sums
         self._step_scales: dict[int, Array] = {}
         self._splines: dict[int, list[Curve]] = {}
         self._offered: set[Hashable] = set()
         self._values: dict[Curve, Array] = {}
+        self._unclaimed: dict[Curve, Array] = {}
         for column, feature in enumerate(features):
             self._add_feature(column, feature)
 
     def _add_feature(self, column: int, feature: Feature) -> None:
         n_levels = feature.n_levels
         if not feature.is_label and n_levels != 2:
-            self._add_quantity(column)
-        if not 2 <= n_levels <= (MANY_LEVELS if feature.is_label else _FEW_NUMBERS):
+            line = self._add_quantity(column)
+            if feature.held and line is not None:  # a dose: its slope is never shrunk
+                self.held.append(self._raw_lines[-1])
+        if not 2 <= n_levels <= (MANY_LEVELS if feature.is_label else FEW_NUMBERS):
             return
         knots = feature.as_numbers(np.arange(n_levels)).astype(float)
         curves = []
@@ -97,7 +107,9 @@ class Dictionary:
         # The squared length of each step, once the constant and the line are projected out.
         n = len(values)
         left = np.arange(1.0, n)
-        length = left * (1 - left / n) - np.cumsum(clipped[:-1] / spread) ** 2 / n
+        clipped /= spread
+        self._ranked_lines[column] = clipped, (sums := np.cumsum(clipped[:-1]))
+        length = left * (1 - left / n) - sums**2 / n
         allowed = (ranked[1:] > ranked[:-1]) & (np.minimum(left, n - left) >= _SMALLEST_SIDE)
         self._step_scales[column] = allowed / np.maximum(length, 1.0)
         self.orders[column] = order
@@ -112,6 +124,8 @@ class Dictionary:
             self._raw_lines.pop()
 
     def values(self, monomial: Monomial) -> Array:
+        if len(monomial) == 1 and monomial[0] in self._unclaimed:
+            return self._unclaimed.pop(monomial[0])
         return evaluate(monomial, self.columns)
 
     def _cached(self, curve: Curve) -> Array:
@@ -146,7 +160,11 @@ class Dictionary:
             if column not in self._splines and column not in self.indicators:
                 self._splines[column] = self._spline(column)
                 families.append(Family(("spline", column), [(c,) for c in self._splines[column]]))
+        for step in self._jumps(score, noise):
+            self.steps.append(step)
+            candidates.append(Candidate((step,), price))
         families += self._modified_families(score, noise)
+        candidates += self._corners(chosen, score, noise)
         candidates += self._products(chosen, score, noise)
         return families, candidates
 
@@ -154,14 +172,77 @@ class Dictionary:
         """Columns along which the residuals drift, each with its best step."""
         found = []
         for column, order in self.orders.items():
-            gains = np.cumsum(score[order[:-1]]) ** 2 * self._step_scales[column]
+            ranked, (line, line_sums) = score[order], self._ranked_lines[column]
+            # A shrunk slope leaves a trend in the residuals, which is no reason for a curve.
+            sums = np.cumsum(ranked[:-1]) - line_sums * (ranked @ line / len(line))
+            gains = sums**2 * self._step_scales[column]
             found.append((gains.max() / noise.mean(), column, int(gains.argmax())))
         steps = []
         for gain, column, position in sorted(found, reverse=True)[:_NEW_PER_ROUND]:
-            if gain > 9 + np.log(len(found)):
-                knots = self.knots_after(column, position)
-                steps.append((column, Curve(column, knots, np.array([0.0, 1.0]), is_switch=True)))
+            if gain > 7.5 + 1.7 * np.log(len(found)):
+                steps.append((column, self._step(column, position)))
         return steps
+
+    def _step(self, column: int, position: int) -> Curve:
+        knots = self.knots_after(column, position)
+        return Curve(column, knots, np.array([0.0, 1.0]), is_switch=True)
+
+    def _jumps(self, score: Array, noise: Array) -> Iterator[Curve]:
+        """Steps that a spline has smoothed over: residuals differ on their two sides."""
+        width = max(len(score) // 32, 2)
+        for column in self._splines:
+            order = self.orders[column]
+            sums, variances = (np.cumsum(values[order]) for values in (score, noise))
+            gaps = sums[2 * width :] - 2 * sums[width:-width] + sums[: -2 * width]
+            gains = gaps**2 / (variances[2 * width :] - variances[: -2 * width] + 1e-300)
+            gains *= self.can_step(column)[width : len(score) - width]
+            if len(gains) and gains.max() > 10:
+                yield self._step(column, width + int(gains.argmax()))
+
+    def _corners(
+        self, chosen: Sequence[Monomial], score: Array, noise: Array
+    ) -> Iterator[Candidate]:
+        """Steps that act only within a region, found as a tree would find its next split."""
+        switches = [self._switches[c] for c in self.held[:2] if c in self._switches]
+        switches += [curve for monomial in chosen for curve in monomial if curve.is_switch]
+        single = {id(curve.knots): curve for curve in switches}.values()
+        regions: list[Monomial] = [m for m in chosen if len(m) == 2 and _is_region(m)]
+        regions += [(side,) for curve in single for side in curve.sides()]
+        columns = [column for column in self.orders if column != self.index]
+        if len(columns) > _MOST_CORNER_COLUMNS or len(score) > 10_000:
+            columns = [column for column in columns if column in self._splines]
+        regions = regions[:_MOST_REGIONS]
+        if not (regions and columns):
+            return
+        inside = np.array([self.values(region) for region in regions]) * noise
+        inside /= inside.sum(axis=1, keepdims=True) + 1e-300
+        scores = (inside > 0) * score
+        scores -= inside * scores.sum(axis=1, keepdims=True)
+        scores /= np.sqrt((inside > 0) @ noise + 1e-300)[:, None]
+        # Rows are summed in bins of about 1/64, since thresholds are refined afterwards.
+        starts = np.unique(np.linspace(0, len(score), 64, endpoint=False).astype(int))
+        found = []
+        for column in columns:
+            sums, left = (
+                np.add.reduceat(values.take(self.orders[column], axis=1), starts, axis=1)
+                .cumsum(axis=1)[:, :-1]
+                for values in (scores, inside)
+            )
+            ends = self._next_steps(column, starts[1:] - 1)
+            gains = sums**2 / np.maximum(left * (1 - left), 0.02) * self.can_step(column)[ends]
+            region, k = np.unravel_index(gains.argmax(), gains.shape)
+            found.append((gains[region, k], column, int(ends[k]), int(region)))
+        price = 8 + 2 * np.log(len(columns) * len(regions))
+        for gain, column, position, region in sorted(found, reverse=True)[:3]:
+            if gain > 0.7 * price:
+                self.steps.append(step := self._step(column, position))
+                yield from (Candidate((*regions[region], side), price) for side in step.sides())
+                yield Candidate((step,), price / 2)
+
+    def _next_steps(self, column: int, positions: Array) -> Array:
+        """For each position, the first one from there on at which the column can step."""
+        allowed = np.append(np.flatnonzero(self.can_step(column)), 0)
+        return allowed[np.searchsorted(allowed[:-1], positions)]
 
     def knots_after(self, column: int, position: int) -> Array:
         return self.columns[column][self.orders[column][position : position + 2]]
@@ -186,7 +267,14 @@ class Dictionary:
             line.knots
         ) + line.values[0]
         square = standard**2 / max(9.0, np.abs(standard).max() ** 1.5)
-        return [Curve(column, knots, values) for values in (square, *waves)]
+        curves = [Curve(column, knots, values) for values in (square, *waves)]
+        # One search among the knots serves all the curves.
+        position = np.interp(self.columns[column], knots, np.arange(len(knots)))
+        left = np.minimum(position.astype(np.intp), len(knots) - 2)
+        table = np.array([curve.values for curve in curves])
+        block = table[:, left] + np.diff(table)[:, left] * (position - left)
+        self._unclaimed.update(zip(curves, block, strict=True))
+        return curves
 
     def _modified_families(self, score: Array, noise: Array) -> Iterator[Family]:
         """Whole families that differ between the levels of a held input."""
@@ -231,7 +319,8 @@ class Dictionary:
         gains = ((block * (score / scale).astype(np.float32)) @ block.T) ** 2
         gains /= (squares * (noise / scale**2).astype(np.float32)) @ squares.T + 1e-6
         gains = np.triu(gains)
-        for flat in np.argsort(gains, axis=None)[: -_NEW_PER_ROUND - 1 : -1]:
+        large = np.flatnonzero(gains > 2)
+        for flat in large[np.argsort(-gains.ravel()[large])[:_NEW_PER_ROUND]]:
             i, j = divmod(int(flat), len(factors))
             # Fewer ways of being found by chance make a product cheaper.
             rivals = len(factors) if i < len(self.held) or i == j else len(factors) ** 2 / 2
