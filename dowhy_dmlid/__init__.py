@@ -10,6 +10,7 @@ from .adapter.identifier import DMLIDEstimand, DMLIDIdentifier
 from .adapter.registration import plan, register
 from .errors import NotEstimableError, NotIdentifiableError, OverlapWarning
 from .graph.reading import read_graph
+from .interventions import Rule, Shift
 
 __all__ = [
     "DMLIDEstimand",
@@ -19,6 +20,8 @@ __all__ = [
     "NotEstimableError",
     "NotIdentifiableError",
     "OverlapWarning",
+    "Rule",
+    "Shift",
     "datasets",
     "plan",
     "read_graph",

@@ -19,15 +19,26 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
+from .interventions import Rule, Shift
 from .learners.base import Array
 
-__all__ = ["Dataset", "World", "backdoor", "frontdoor", "napkin", "plan", "simulate", "two_stage"]
+__all__ = [
+    "Dataset",
+    "World",
+    "backdoor",
+    "dose",
+    "frontdoor",
+    "napkin",
+    "plan",
+    "simulate",
+    "two_stage",
+]
 
 _UNITS_FOR_TRUTH = 1_000_000
 
 
 class World:
-    """Draws the variables of a model, with those in ``do`` held at the given values."""
+    """Draws the variables of a model, with those in ``do`` set by a value, Shift or Rule."""
 
     def __init__(self, n: int, seed: int, do: Mapping[str, Any]) -> None:
         self.n, self.rng, self.do = n, np.random.default_rng(seed), do
@@ -41,7 +52,12 @@ class World:
 
     def observe(self, name: str, natural: Array) -> Array:
         """Record a column, and return the values that its children see."""
-        self.columns[name] = np.full(self.n, self.do[name]) if name in self.do else natural
+        value = self.do.get(name, natural)
+        if isinstance(value, Shift):
+            value = natural + value.delta
+        elif isinstance(value, Rule):
+            value = 1 * np.asarray(value.function(pd.DataFrame(self.columns)[list(value.inputs)]))
+        self.columns[name] = np.full(self.n, value)
         return self.columns[name]
 
 
@@ -101,6 +117,19 @@ def _backdoor(world: World) -> None:
     w3 = world.observe("W3", world.coin())
     x = world.observe("X", world.coin(0.7 * w1 + 0.8 * np.tanh(w2) + 0.6 * w3 - 0.3))
     world.observe("Y", x * (1 + 0.5 * w1) + w1 + np.sin(w2) + 0.5 * w2**2 + w3 + world.noise())
+
+
+def dose(n: int = 2000, seed: int = 0) -> Dataset:
+    """A continuous treatment with observed confounders, whose benefit peaks and then falls."""
+    return simulate(_dose, "{W1 W2 W3} -> {X Y}; X -> Y", n, seed)
+
+
+def _dose(world: World) -> None:
+    w1, w2 = (world.observe(name, world.noise()) for name in ("W1", "W2"))
+    w3 = world.observe("W3", world.coin())
+    x = world.observe("X", 0.6 * np.tanh(w1) + 0.4 * np.sin(w2) + 0.4 * w3 - 0.2 + world.noise())
+    response = 1.5 * np.sin(x) - 0.3 * x**2 + 0.3 * x * w2
+    world.observe("Y", response + 1.5 * w1 + w2 + 0.4 * w2**2 + w3 + world.noise())
 
 
 def frontdoor(n: int = 2000, seed: int = 0, continuous: bool = False) -> Dataset:

@@ -16,6 +16,8 @@ from .learners.base import Learner
 from .learners.user import UserLearner
 from .planning.plan import ROUTES
 
+SCORES = ("dml", "regression", "ipw", "plugin")
+
 
 @dataclass(frozen=True, eq=False)
 class Options:
@@ -29,6 +31,7 @@ class Options:
     min_propensity: float | None = None
     random_state: Any = 0
     n_jobs: int | None = None
+    score: str = "dml"
     route: str = "auto"
     variable_types: Mapping[Node, str] = field(default_factory=dict)
 
@@ -64,6 +67,7 @@ class Options:
                 self.n_jobs is None or (isinstance(self.n_jobs, Integral) and self.n_jobs != 0),
                 "None or an int other than 0",
             ),
+            ("score", self.score in SCORES, f"one of {listing(SCORES)}"),
             ("route", self.route in ("auto", *ROUTES), f"one of auto, {listing(ROUTES)}"),
             (
                 "variable_types",

@@ -9,6 +9,7 @@ import numpy as np
 import opt_einsum
 import pandas as pd
 
+from dowhy_dmlid.analysis.answers import answer
 from dowhy_dmlid.analysis.study import Study
 from dowhy_dmlid.estimation.crossfit import CrossFit
 from dowhy_dmlid.estimation.observations import Observations
@@ -205,14 +206,19 @@ def evaluate(formula, model):
 class ExactStudy(Study):
     """A study on the whole distribution, which trains and tests on every cell."""
 
-    def __init__(self, model, route="auto", learners=None, joint=None):
+    def __init__(self, model, route="auto", learners=None, joint=None, score="dml"):
         observations = Observations.of(model.counts(joint=joint), {}, {"freq_weight": "n"})
-        super().__init__(model.problem.query, observations, Options(route=route, n_jobs=1))
+        super().__init__(
+            model.problem.query, observations, Options(route=route, n_jobs=1, score=score)
+        )
         rows = np.arange(observations.size)
         weights = np.ones(len(rows))
         sample = Sample(self.table, rows, observations.counts, weights, None, ((rows, rows),))
-        self.fit = CrossFit(sample, self.options, 0)
-        self.fit._learners |= learners or {}
+        self.fit = CrossFit(sample, model.nodes, model.problem.outcomes, self.options, 0)
+        self.fit.shared.learners.update(learners or {})
 
     def fits(self, plans, extra=frozenset()):
         return [self.fit]
+
+    def answer(self, question):
+        return answer(self, question)

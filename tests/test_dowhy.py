@@ -76,12 +76,10 @@ def test_other_methods_are_untouched():
         model.estimate_effect(method_name=method)
 
 
-def test_other_estimands_and_continuous_treatments_are_refused():
+def test_other_estimands_are_refused():
     model = CausalModel(plain(), "X", "Y", graph=PLAIN)
     with pytest.raises(ValueError, match="total effects"):
         model.identify_effect("nonparametric-nde", "dmlid")
-    with pytest.raises(NotEstimableError, match="'W' is continuous"):
-        estimate(plain(), treatment="W")
 
 
 def test_a_second_contrast_leaves_the_first_alone():

@@ -85,10 +85,11 @@ def test_context_and_projection():
     assert_near(result, example.true_effect, 0.08)
 
 
-def test_a_continuous_free_variable_is_named():
-    data = datasets.napkin().data.assign(R=np.random.default_rng(0).random(2000))
-    with pytest.raises(NotEstimableError, match="values of R, which would have to be discrete"):
-        plan_of(data, NAPKIN)
+def test_a_variable_that_must_be_discrete_is_named():
+    """The law of M given X is a ratio, and Y is confounded with X, so M is run through."""
+    data = datasets.napkin().data.assign(M=np.random.default_rng(0).random(2000))
+    with pytest.raises(NotEstimableError, match="values of M, which would have to be discrete"):
+        plan_of(data, "W -> R -> X -> M -> Y; W <-> X; W <-> M; R <-> Y")
 
 
 def test_too_many_cells():

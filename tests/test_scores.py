@@ -10,7 +10,7 @@ from helpers import estimate
 from literature import LITERATURE
 
 from dowhy_dmlid import NotEstimableError, NotIdentifiableError
-from dowhy_dmlid.analysis.study import Question
+from dowhy_dmlid.analysis.answers import Question
 from dowhy_dmlid.learners.auto import AutoLearner
 from dowhy_dmlid.learners.base import cell_codes
 

@@ -24,6 +24,11 @@ def unwrapped(values: Array) -> float | Array:
     return float(values[0]) if len(values) == 1 else np.array(values)
 
 
+def _known(table: pd.DataFrame) -> pd.DataFrame:
+    """Without the errors and intervals that a score other than "dml" does not have."""
+    return table.dropna(axis="columns", how="all")
+
+
 class DMLIDEstimate(CausalEstimate):
     """A ``CausalEstimate`` whose errors, intervals and other readings all come from one fit.
 
@@ -60,24 +65,31 @@ class DMLIDEstimate(CausalEstimate):
     @property
     def effects(self) -> pd.DataFrame:
         """The effect on each outcome, with its standard error, interval and p-value."""
-        return self._effect.table(self._level())
+        return _known(self._effect.table(self._level()))
 
     @property
     def means(self) -> pd.DataFrame:
         """E[Y | do(x)] at every level of a single treatment, or else under the two regimes."""
-        return self._effect.means(self._level())
+        return _known(self._effect.means(self._level()))
+
+    def curve(self, values: Any = None, confidence_level: float | None = None) -> pd.DataFrame:
+        """The dose-response curve E[Y | do(x)], with pointwise intervals, laid out as ``means``.
+
+        By default ``values`` are 25 doses across the central 95% of the treatment.
+        """
+        return _known(self._effect.curve(values, self._level(confidence_level)))
 
     def ratio(self, confidence_level: float | None = None) -> pd.Series | pd.DataFrame:
         """The treated mean over the control mean: ``value``, ``std_error``, interval, p-value."""
-        return self._effect.ratio(self._level(confidence_level)).squeeze(axis=0)
+        return _known(self._effect.ratio(self._level(confidence_level))).squeeze(axis=0)
 
     def odds_ratio(self, confidence_level: float | None = None) -> pd.Series | pd.DataFrame:
         """The marginal odds ratio of a binary outcome, or of each category, as in ``ratio``."""
-        return self._effect.odds_ratio(self._level(confidence_level)).squeeze(axis=0)
+        return _known(self._effect.odds_ratio(self._level(confidence_level))).squeeze(axis=0)
 
     def distribution(self, confidence_level: float | None = None) -> pd.DataFrame:
         """P(y | do(x)) for discrete outcomes, indexed by treatment and outcome values."""
-        return self._effect.distribution(self._level(confidence_level))
+        return _known(self._effect.distribution(self._level(confidence_level)))
 
     def _modifiers(self, given: Any) -> list[Node]:
         estimator = self.estimator
@@ -92,12 +104,13 @@ class DMLIDEstimate(CausalEstimate):
         confidence_level: float | None = None,
     ) -> pd.DataFrame:
         """Subgroup effects with intervals. A modifier with many values is cut at its quantiles."""
-        return subgroup_effects(
+        table = subgroup_effects(
             self._effect,
             self._modifiers(effect_modifiers),
             num_quantiles or self.estimator.num_quantiles_to_discretize_cont_cols,
             self._level(confidence_level),
         )
+        return _known(table)
 
     def estimate_conditional_effects(
         self, effect_modifiers: Any = None, num_quantiles: int | None = None

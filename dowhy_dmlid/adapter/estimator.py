@@ -12,8 +12,9 @@ import pandas as pd
 from dowhy.causal_estimator import CausalEstimator
 from dowhy.causal_identifier.identified_estimand import IdentifiedEstimand
 
+from ..analysis.answers import Question, answer
 from ..analysis.effect import Effect, warn_of_overlap
-from ..analysis.study import Question, Study
+from ..analysis.study import Study
 from ..errors import OverlapWarning
 from ..estimation.observations import ROW_OPTIONS, Observations, row_values
 from ..graph.admg import Node
@@ -46,8 +47,9 @@ class DMLIDEstimator(CausalEstimator):
         Both are always available from the influence function; "bootstrap" refits instead.
     **options
         ``model_regression``, ``model_propensity``, ``cv``, ``mc_iters``, ``mc_agg``,
-        ``min_propensity``, ``random_state``, ``n_jobs``, ``route``, ``variable_types``, and
-        DoWhy's own. They may also come in a dict ``init_params``. See docs/options.md.
+        ``min_propensity``, ``random_state``, ``n_jobs``, ``score``, ``route``,
+        ``variable_types``, and DoWhy's own. They may also come in a dict ``init_params``. See
+        docs/options.md.
     """
 
     def __init__(
@@ -105,8 +107,8 @@ class DMLIDEstimator(CausalEstimator):
             )
         study = Study(query, Observations.of(frame, options.variable_types, given), options)
         counted: Any = given.get("freq_weight")
-        for goal in study.goals():
-            if np.ndim(counted) == 0 and counted in study.plan(goal).types:
+        for plan in study.first_plans():
+            if np.ndim(counted) == 0 and counted in plan.types:
                 raise ValueError(
                     f"freq_weight names {counted!r}, which is also a node of the graph."
                 )
@@ -135,9 +137,7 @@ class DMLIDEstimator(CausalEstimator):
     def plan(self) -> PlanReport:
         """What an average effect will fit: route, formula, models and the number of fits."""
         study = self._study_of(None)
-        return PlanReport(
-            [study.plan(goal) for goal in study.goals()], study.n_folds, study.options.mc_iters
-        )
+        return PlanReport(study.first_plans(), study.n_folds, study.options.mc_iters)
 
     def estimate_effect(
         self,
@@ -149,7 +149,7 @@ class DMLIDEstimator(CausalEstimator):
     ) -> DMLIDEstimate:
         """Estimate one contrast. Data other than the fitted frame is fitted anew."""
         self.effect = Effect(self._study_of(data), control_value, treatment_value, target_units)
-        self.update_input(treatment_value, control_value, target_units)
+        self.update_input(treatment_value, self.effect.control_value, target_units)
         if confidence_intervals is not None:
             self._confidence_intervals = confidence_intervals
         if self._refit is None and self.effect.warning is not None:
@@ -158,10 +158,10 @@ class DMLIDEstimator(CausalEstimator):
         return DMLIDEstimate(copy.copy(self), self._fitted_data)
 
     def _do(self, x: Any, data_df: pd.DataFrame | None = None) -> float | Array:
-        study = self._study_of(data_df)
-        answer = study.answer(Question([study.regime(x)]))
-        warn_of_overlap(answer)
-        return unwrapped(answer.estimates([scores.means() for scores in answer.scores]).value)
+        study = self._study_of(data_df).for_values(x)
+        found = answer(study, Question([study.regime(x)]))
+        warn_of_overlap(found)
+        return unwrapped(found.estimates([scores.means() for scores in found.scores]).value)
 
     def get_new_estimator_object(
         self,
@@ -189,13 +189,13 @@ class DMLIDEstimator(CausalEstimator):
     def _draws(
         self, method: Any, asked: Any, n_draws: int, options: Mapping[str, Any]
     ) -> Array | None:
-        """Centred bootstrap draws if they are asked for, and None for the influence function."""
+        """Centred bootstrap draws, or None for the influence function, which only "dml" has."""
         method = asked if method is None else method
         if method not in (*_ANALYTIC, "bootstrap"):
             raise ValueError(f"method must be 'default' or 'bootstrap', not {method!r}.")
         known = ("num_simulations", "num_null_simulations", "sample_size_fraction")
         reject_unknown(options, known, "the interval's or test's arguments")
-        if method in _ANALYTIC:
+        if method in _ANALYTIC and self.options.score == "dml":
             return None
         return self.effect.bootstrap(
             options.get("num_simulations") or options.get("num_null_simulations") or n_draws,

@@ -13,9 +13,9 @@ from ..errors import NotEstimableError, OverlapWarning
 from ..graph.admg import Node, listing
 from ..inference.cate import ConditionalEffect, fit_final_stage
 from ..inference.estimates import Scores
+from .answers import Answer, answer
 from .effect import Effect, warn_of_overlap
 from .modifiers import Modifiers, subgroups
-from .study import Answer
 
 _FEWEST_UNITS_IN_AN_ARM = 5
 _MOST_SUBGROUPS = 1000
@@ -26,10 +26,10 @@ def _answer(effect: Effect, modifiers: Sequence[Node]) -> Answer:
         raise ValueError("Name at least one effect modifier: the graph suggests none.")
     if effect.population.profile is not None:
         raise ValueError("Conditional effects cannot be combined with a target_units frame.")
-    answer = effect.study.answer(effect.question(effect.regimes, modifiers))
+    found = answer(effect.study, effect.question(effect.regimes, modifiers))
     if effect.warning is None:
-        warn_of_overlap(answer)
-    return answer
+        warn_of_overlap(found)
+    return found
 
 
 def subgroup_effects(
@@ -83,6 +83,8 @@ def conditional_effect(
             "cate() models the effect for all units with given covariates, so estimate with "
             "target_units='ate'. Among the treated or the controls, use conditional_effects()."
         )
+    if effect.study.options.score != "dml":
+        raise ValueError("cate() regresses the orthogonal score, so estimate with score='dml'.")
     if len(effect.outputs) > 1:
         raise ValueError("cate() needs one numeric or binary outcome.")
     answer = _answer(effect, modifiers)

@@ -12,29 +12,41 @@ import numpy as np
 import pandas as pd
 
 from ..errors import NotEstimableError, OverlapWarning
-from ..estimation.support import describe_cell, overlap_message
+from ..estimation.dispatch import progress
+from ..estimation.support import overlap_message
+from ..estimation.values import Dose, Offset, describe_cell, label_of
 from ..graph.admg import Node
 from ..inference import contrasts
 from ..inference.estimates import Estimates
 from ..inference.projection import project
 from ..learners.base import Array
+from .answers import Answer, Output, Question, answer, clipped
 from .modifiers import flexible_basis
 from .population import population_of
-from .study import Answer, Output, Question, Regime, Study, clipped
+from .regimes import Regime, control_for, is_levels, marginal_of, supported
+from .study import Study
+
+_CURVE_RANGE = 0.025, 0.975  # quantiles of the treatment
+_CURVE_POINTS = 25
 
 
 class Effect:
     def __init__(
         self, study: Study, control_value: Any, treatment_value: Any, target_units: Any
     ) -> None:
-        self.study = study
-        self._asked = control_value, treatment_value
+        self.control_value = control_value = control_for(
+            control_value, treatment_value, study.query.treatments
+        )
+        self.study = study = study.for_values(control_value, treatment_value)
         self.regimes = [study.regime(control_value), study.regime(treatment_value)]
         self.population = population_of(study, target_units, *self.regimes)
         self._bootstraps: dict[tuple[int, float], Array] = {}
-        answer = study.answer(self.question(self.regimes))
-        self.outputs, self.plans, self.overlap = answer.outputs, answer.plans, answer.overlap
-        self.arms = self.estimates(answer)
+        found = answer(study, self.question(self.regimes))
+        self.outputs, self.overlap = found.outputs, found.overlap
+        # Of the plans for one outcome, that of the treated arm says the most.
+        latest = {plan.goal.outcomes: plan for plan in found.plans}
+        self.plans = list(latest.values()) or study.first_plans()
+        self.arms = self.estimates(found)
         self.difference = contrasts.difference(self.arms)
 
     def question(self, regimes: Sequence[Regime], modifiers: Sequence[Node] = ()) -> Question:
@@ -64,7 +76,12 @@ class Effect:
         return pd.Index([output.label for output in self.outputs], name="outcome")
 
     def describe_regime(self, k: int) -> str:
-        return describe_cell(self.study.table, self.regimes[k]) or repr(self._asked[k])
+        return describe_cell(self.study.table, self.regimes[k])
+
+    @property
+    def sets_a_dose(self) -> bool:
+        values = (regime[x] for regime in self.regimes for x in self.study.effective)
+        return any(isinstance(value, Dose) for value in values)
 
     def interval(self, level: float) -> tuple[Array, Array]:
         widths = np.array([high - low for low, high in (output.bounds for output in self.outputs)])
@@ -77,7 +94,27 @@ class Effect:
         return frame.assign(ci_lower=low, ci_upper=high, p_value=self.difference.p_value)
 
     def means(self, level: float) -> pd.DataFrame:
-        regimes, estimates = self._every_regime
+        return self._means(*self._every_regime, level)
+
+    def curve(self, values: Any, level: float) -> pd.DataFrame:
+        study = self.study
+        treatment, *others = study.query.treatments
+        if others or not study.table[treatment].is_numeric:
+            raise NotEstimableError("A curve needs one numeric treatment. See estimate.means.")
+        if values is None and study.table[treatment].levels:
+            return self.means(level)
+        if values is None:
+            marginal = marginal_of(study.table[treatment], study.observations)
+            low, high = marginal.quantile(np.array(_CURVE_RANGE))
+            values = np.linspace(low, high, _CURVE_POINTS)
+            values = np.unique(values[supported(marginal, values, study.table.n_rows)])
+        regimes = [study.regime(value) for value in np.ravel(values).tolist()]
+        found = answer(study, self.question(regimes))
+        if self.warning is None:
+            warn_of_overlap(found)
+        return self._means(regimes, self.estimates(found), level)
+
+    def _means(self, regimes: Sequence[Regime], estimates: Estimates, level: float) -> pd.DataFrame:
         several = [(output.label,) for output in self.outputs] if len(self.outputs) > 1 else [()]
         index = self._index(regimes, several, ["outcome"] * len(several[0]))
         return _bounded_frame(estimates, self.outputs, "mean", index, level)
@@ -93,8 +130,8 @@ class Effect:
             )
             outputs: Sequence[Output] = [Output("", (0, 1), (value,)) for value in levels]
         else:
-            answer = self.study.answer(replace(self.question(regimes), joint_law=True))
-            estimates, outputs = self.estimates(answer), answer.outputs
+            found = answer(self.study, replace(self.question(regimes), joint_law=True))
+            estimates, outputs = self.estimates(found), found.outputs
             totals = estimates.values.reshape(-1, len(regimes), len(outputs)).sum(axis=2)
             estimates = replace(estimates, values=estimates.values / totals.repeat(len(outputs), 1))
         index = self._index(regimes, [output.values for output in outputs], outcomes)
@@ -122,29 +159,26 @@ class Effect:
         regimes: list[Regime] = [
             {treatment: k} for k in range(len(self.study.table[treatment].levels))
         ]
-        if others or regimes == self.regimes or not regimes:
+        if others or regimes == self.regimes or not all(map(is_levels, self.regimes)):
             return self.regimes, self.arms
-        supported = []
+        usable = []
         for regime in regimes:
             try:
-                self.study.answer(self.question([regime]))
-                supported.append(regime)
+                answer(self.study, self.question([regime]))
+                usable.append(regime)
             except NotEstimableError as error:
                 cell = describe_cell(self.study.table, regime)
                 warnings.warn(f"{cell} is left out. {error}", OverlapWarning, stacklevel=5)
-        answer = self.study.answer(self.question(supported))
+        found = answer(self.study, self.question(usable))
         if self.warning is None:
-            warn_of_overlap(answer)
-        return supported, self.estimates(answer)
+            warn_of_overlap(found)
+        return usable, self.estimates(found)
 
     def _index(
         self, regimes: Sequence[Regime], inner: Sequence[tuple[Any, ...]], names: Sequence[Node]
     ) -> pd.Index:
         table, treatments = self.study.table, self.study.query.treatments
-        outer = [
-            tuple(table[x].levels[regime[x]] if x in regime else None for x in treatments)
-            for regime in regimes
-        ]
+        outer = [tuple(label_of(table, x, regime[x]) for x in treatments) for regime in regimes]
         index = pd.MultiIndex.from_tuples(
             [a + b for a in outer for b in inner], names=[*treatments, *names]
         )
@@ -157,12 +191,22 @@ class Effect:
             raise NotEstimableError("Effect strength needs a numeric or binary outcome.")
         outcomes = [study.table[y].values_at(slice(None)) for y in study.query.outcomes]
         control, treated = (
-            np.array(
-                [study.observations.mean(values, study.follows(regime)) for values in outcomes]
-            )
+            np.array([self._naive_mean(values, regime) for values in outcomes])
             for regime in self.regimes
         )
         return treated - control
+
+    def _naive_mean(self, outcome: Array, regime: Regime) -> float:
+        """Among the rows that follow the regime, or along a line in a continuous treatment."""
+        study, mean = self.study, self.study.observations.mean
+        value = mean(outcome, study.follows(regime))
+        for x, setting in regime.items():
+            if isinstance(setting, Dose | Offset) and setting != Offset(0):
+                doses = study.table[x].data
+                centred = doses - mean(doses)
+                step = setting.delta if isinstance(setting, Offset) else setting.value - mean(doses)
+                value += step * mean(centred * outcome) / mean(centred**2)
+        return value
 
     def bootstrap(self, n_draws: int, fraction: float) -> Array:
         """Differences refitted on resampled rows, less the estimate, on the full sample's scale."""
@@ -170,11 +214,13 @@ class Effect:
             study = self.study
             rng = np.random.default_rng(study.options.random_state)
             draws = []
-            for seed in rng.integers(2**30, size=n_draws).tolist():
-                options = replace(study.options, cv=study.n_folds, random_state=seed)
-                redrawn = Study(study.query, study.observations.resampled(rng, fraction), options)
-                answer = redrawn.answer(self.question(self.regimes))
-                draws.append(contrasts.difference(self.estimates(answer)).value)
+            with progress(n_draws, "Bootstrap") as bar:
+                for seed in rng.integers(2**30, size=n_draws).tolist():
+                    options = replace(study.options, cv=study.n_folds, random_state=seed)
+                    rows = study.observations.resampled(rng, fraction)
+                    found = answer(Study(study.query, rows, options), self.question(self.regimes))
+                    draws.append(contrasts.difference(self.estimates(found)).value)
+                    bar.update()
             self._bootstraps[n_draws, fraction] = (draws - self.difference.value) * np.sqrt(
                 fraction
             )

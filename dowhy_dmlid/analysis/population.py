@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..estimation.support import describe_cell
+from ..errors import NotEstimableError
+from ..estimation.values import describe_cell
 from ..graph.admg import NONE, Node, Nodes, listing
 from ..learners.base import Array
-from .study import Regime, Study
+from .regimes import Regime, is_levels
+from .study import Study
 
 _MOST_BOXES = 8  # in the rule that picks out a subset of the rows
 
@@ -41,6 +43,12 @@ def population_of(study: Study, target_units: Any, control: Regime, treated: Reg
     if name == "ate":
         return Population("all units (ate)")
     if name in ("att", "atc"):
+        if not (is_levels(control) and is_levels(treated)):
+            raise NotEstimableError(
+                f"target_units={name!r} needs two levels of a discrete treatment: a dose, a Shift "
+                "or a Rule marks no group of treated units. What can work: 'ate', or a function "
+                "that selects rows by baseline covariates."
+            )
         observed = treated if name == "att" else control
         return Population(
             f"units seen with {describe_cell(study.table, observed)} ({name})", observed
@@ -91,7 +99,7 @@ def _from_frame(study: Study, frame: pd.DataFrame) -> Population:
     query = study.query
     if frame.empty:
         raise ValueError("The target_units frame is empty.")
-    affected = query.graph.descendants(query.treatments).union(query.outcomes)
+    affected = query.affected
     covariates = [v for v in query.observed if v in frame.columns and v not in affected]
     if not affected.intersection(frame.columns):
         # Columns that the graph lacks are reported when the effect is planned.

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -127,6 +127,10 @@ def as_numbers(series: pd.Series) -> Array | None:
         return None
 
 
+class Columns(Protocol):
+    def __getitem__(self, name: Node, /) -> Column: ...
+
+
 @dataclass(eq=False)
 class Table:
     """Columns of a frame, encoded when first asked for: unused ones may hold anything."""
@@ -146,6 +150,11 @@ class Table:
                 raise ValueError(f"The data has {series.shape[1]} columns named {name!r}.")
             self._encoded[name] = encode(series, self._n_units, self.declared.get(name))
         return self._encoded[name]
+
+    def with_continuous(self, names: Iterable[Node]) -> Table:
+        retyped = dict.fromkeys(names, "continuous")
+        encoded = {name: c for name, c in self._encoded.items() if name not in retyped}
+        return replace(self, declared={**self.declared, **retyped}, _encoded=encoded)
 
     def _n_units(self, codes: Array) -> float:
         """A value that repeats only within a cluster was seen once."""

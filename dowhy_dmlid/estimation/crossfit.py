@@ -6,26 +6,30 @@ each term's phi; with one, it is the term's predicted value given the row's cont
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
-from functools import cache
+from collections.abc import Callable, Collection, Hashable, Sequence
+from dataclasses import dataclass, replace
 from math import prod
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
-from joblib import Parallel, delayed
-from threadpoolctl import ThreadpoolController
 
 from ..graph.admg import Node
 from ..learners.base import Array
 from ..options import Options
 from .chain_rule import evaluate
-from .fold_scores import Piece, Request, Tally, first_pass, leaf_scores
+from .dispatch import fit_all, map_here, n_workers
+from .doses import DoseSmoother, dose_parts
+from .fold import Fold, Models, Shared
+from .fold_scores import Piece, Request, Tally, first_pass, fit_models, leaf_scores
 from .sample import Sample
-from .support import FEWEST_ROWS_IN_A_DENOMINATOR, Overlap, check_support
-from .term_scores import Bounds, Fold, OutcomeScale, Rows
+from .scales import Bounds, OutcomeScale
+from .support import FEWEST_ROWS_IN_A_DENOMINATOR, Overlap, check_support, overlap_of
+from .term_scores import Rows
+from .values import Dose
 
+T = TypeVar("T")
 _FEWEST_ROWS_FOR_THREADS = 500
+_FEWEST_ROWS_TO_SCORE_IN_THREADS = 20_000
 
 
 @dataclass(frozen=True)
@@ -33,79 +37,104 @@ class RowScores:
     """A column for each cell of the result, on the scale of ``OutcomeScale``."""
 
     values: Array
+    doubts: Array  # allowances for extrapolation
     overlap: tuple[Overlap, ...]
 
 
 class CrossFit:
-    """One split of the rows, with every model fitted on it so far."""
+    """One split of the rows, with every model fitted on it so far. It reads only ``nodes``."""
 
-    def __init__(self, sample: Sample, options: Options, seed: int) -> None:
-        self.sample = sample
-        self._options, self._seed = options, seed
-        self._learners = options.learners()
-        self._bounds = Bounds(sample, options.min_propensity)
-        self._scales: dict[Node, OutcomeScale] = {}
-        self._models: list[dict[Hashable, Any]] = [{} for _ in sample.folds]
+    def __init__(
+        self,
+        sample: Sample,
+        nodes: Collection[Node],
+        outcomes: Collection[Node],
+        options: Options,
+        seed: int,
+    ) -> None:
+        table = {node: sample.table[node] for node in nodes}
+        self.sample = sample = replace(sample, table=table, seed=seed)
+        scales = {y: OutcomeScale.of(table[y], sample) for y in outcomes}
+        bounds = Bounds(sample, options.min_propensity)
+        self.shared = Shared(sample, options.learners(), scales, bounds, seed)
+        self._n_jobs = options.n_jobs
+        self._forget()
+
+    def _forget(self) -> None:
+        self.folds = [Fold(self.shared, k, {}) for k in range(len(self.sample.folds))]
+        self._fitted: set[Hashable] = set()
+        self._smoothers: dict[Hashable, list[DoseSmoother]] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         """Models are not copied or pickled: the seed fits the same ones again."""
-        return vars(self) | {"_models": [{} for _ in self._models]}
+        return {name: vars(self)[name] for name in ("sample", "shared", "_n_jobs")}
 
-    def scale(self, outcome: Node) -> OutcomeScale:
-        if outcome not in self._scales:
-            self._scales[outcome] = OutcomeScale.of(self.sample.table[outcome], self.sample)
-        return self._scales[outcome]
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._forget()
 
-    def scores(self, requests: Sequence[Request], focus: Array) -> list[RowScores]:
-        """``focus`` marks the rows that the question is about; the others only train models."""
-        outcomes = {request.plan.goal.mean_of for request in requests} - {None}
-        scales = {outcome: self.scale(outcome) for outcome in outcomes}
-        folds = [
-            Fold(self.sample, *rows, self._learners, scales, self._bounds, self._seed + k, models)
-            for k, (rows, models) in enumerate(zip(self.sample.folds, self._models, strict=True))
+    def scores(self, requests: Sequence[Request]) -> list[RowScores]:
+        self.fit(requests)
+        by_fold = self.map_folds(first_pass, requests) if requests else []
+        return [
+            self._finish(request, [piece for pieces in by_fold for piece in pieces[k]])
+            for k, request in enumerate(requests)
         ]
-        pieces: list[list[tuple[Fold, Piece]]] = [[] for _ in requests]
-        for fold, (models, by_request) in zip(
-            folds, self._run(folds, requests, focus), strict=True
-        ):
-            fold.models.update(models)  # a worker process fitted its own copies
-            for collected, found in zip(pieces, by_request, strict=True):
-                collected += [(fold, piece) for piece in found]
-        return [self._finish(*pair, focus) for pair in zip(requests, pieces, strict=True)]
 
-    def _run(self, folds: Sequence[Fold], requests: Sequence[Request], focus: Array) -> list[Any]:
-        n_jobs = self._options.n_jobs
-        if n_jobs is None:
-            # Users' models may have threads of their own, and small tables are done at once.
-            worthwhile = self._options.all_auto and len(focus) >= _FEWEST_ROWS_FOR_THREADS
-            n_jobs = -1 if worthwhile else 1
-        with _thread_pools().limit(limits=1, user_api="blas"):
-            return Parallel(n_jobs, prefer="threads")(
-                delayed(first_pass)(fold, focus, requests) for fold in folds
-            )
+    def fit(self, requests: Sequence[Request]) -> None:
+        """Fit what is missing. A fold's regressions and its weights do not wait for each other."""
+        new = [r.without_rows() for r in requests if r.key not in self._fitted]
+        if not new:
+            return
+        tasks = [
+            (self.shared, fold.number, fold.models, new, role)
+            for role in ("regression", "propensity")
+            for fold in self.folds
+        ]
+        n_jobs = n_workers(self._n_jobs, len(self.sample.source) >= _FEWEST_ROWS_FOR_THREADS)
+        fitted: list[Models] = fit_all(fit_models, tasks, n_jobs)
+        for fold, models in zip(2 * self.folds, fitted, strict=True):
+            fold.models.update(models)
+        self._fitted.update(request.key for request in new)
 
-    def _finish(
-        self, request: Request, pieces: Sequence[tuple[Fold, Piece]], focus: Array
-    ) -> RowScores:
+    def map_folds(self, function: Callable[..., T], *arguments: Any) -> list[T]:
+        large = len(self.sample.source) >= _FEWEST_ROWS_TO_SCORE_IN_THREADS
+        n_jobs = n_workers(self._n_jobs, worthwhile=True) if large else 1
+        return map_here(function, [(fold, *arguments) for fold in self.folds], n_jobs)
+
+    def _finish(self, request: Request, pieces: Sequence[Piece]) -> RowScores:
         plan, sample = request.plan, self.sample
         tally = Tally()
-        for _, piece in pieces:
+        for piece in pieces:
             tally.add(piece.tally)
-        values = np.empty((len(focus), prod(map(plan.size, plan.circuit[-1].axes))))
+        values, doubts = np.zeros((2, len(sample.source), prod(map(plan.size, plan.axes))))
         if plan.context:
-            for _, piece in pieces:
-                values[piece.positions] = piece.scores
+            for piece in pieces:
+                values[piece.positions], doubts[piece.positions] = piece.finished
         else:
-            self._second_pass(request, pieces, tally, float(sample.mass @ focus), values)
-        return RowScores(values, tuple(check_support(sample, focus, request, tally)))
+            self._second_pass(request, pieces, tally, values, doubts)
+        overlap = tuple(check_support(sample, request, tally))
+        for dose in (value for value in request.regime.values() if isinstance(value, Dose)):
+            if request.score == "dml":
+                for k, smoother in enumerate(self.smoothers(request)):
+                    weights = smoother.weights(dose.value)
+                    values[:, k] += smoother.correction(dose.value, weights)
+                size = overlap_of(weights, sample.counts).effective_size
+                overlap = tuple(replace(record, effective_size=size) for record in overlap)
+        return RowScores(values, doubts, overlap)
+
+    def smoothers(self, request: Request) -> list[DoseSmoother]:
+        """For each cell of a dose's one term."""
+        if request.plan not in self._smoothers:
+            (node,) = request.plan.goal.treatments
+            self._smoothers[request.plan] = [
+                DoseSmoother(self.sample, node, parts)
+                for parts in zip(*self.map_folds(dose_parts, request), strict=True)
+            ]
+        return self._smoothers[request.plan]
 
     def _second_pass(
-        self,
-        request: Request,
-        pieces: Sequence[tuple[Fold, Piece]],
-        tally: Tally,
-        share: float,
-        values: Array,
+        self, request: Request, pieces: Sequence[Piece], tally: Tally, values: Array, doubts: Array
     ) -> None:
         """With the terms' means known, apply the chain rule to each row."""
         plan, sample = request.plan, self.sample
@@ -113,14 +142,11 @@ class CrossFit:
         least = FEWEST_ROWS_IN_A_DENOMINATOR / sample.n_rows
         evaluation = evaluate(plan.circuit, request.inputs(sample, means), lambda _: least)
         gradients = [evaluation.gradients(cell) for cell in range(values.shape[1])]
-        tally.add_circuit(evaluation, gradients, np.array([share]))
+        tally.add_circuit(evaluation, gradients, np.array([sample.mass @ request.focus]))
         slopes = {leaf: np.stack([g[leaf].ravel() for g in gradients], axis=1) for leaf in means}
-        for fold, piece in pieces:
-            phi = piece.phi or leaf_scores(Rows(fold, piece.positions), request)[1]
-            corrections = ((phi[leaf] - means[leaf]) @ slopes[leaf] for leaf in means)
+        for piece in pieces:
+            terms = piece.terms or leaf_scores(Rows(piece.fold, piece.positions), request)
+            corrections = ((terms.phi[leaf] - means[leaf]) @ slopes[leaf] for leaf in means)
             values[piece.positions] = evaluation.result + sum(corrections)
-
-
-@cache
-def _thread_pools() -> ThreadpoolController:
-    return ThreadpoolController()
+            for leaf, doubt in terms.doubts.items():
+                doubts[piece.positions] += doubt @ np.abs(slopes[leaf])

@@ -3,33 +3,54 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product
-from typing import Any
 
 import numpy as np
 
-from ..learners.base import Array
+from ..graph.admg import Node
+from ..learners.base import CHUNK, Array
 from ..planning.circuit import Contraction, Leaf, Operation, Reciprocal
 from ..planning.plan import Plan
 from .chain_rule import Evaluation, Tensors, contract, evaluate
+from .fold import Fold, Models, Shared
 from .sample import Sample
-from .term_scores import Cell, Fold, Rows
+from .term_scores import Rows
+from .values import CENTRAL, Cell, Dose, Drawn
+from .weights import weights_of
 
 _MOST_VALUES_AT_ONCE = 4_000_000  # rows × cells
 
 
 @dataclass(frozen=True, eq=False)
 class Request:
-    """A plan under one regime. ``shares`` replaces the pooling weights of some free variables."""
+    """A plan under one regime. The rows in ``focus`` get its scores; others only train models.
+
+    Faults matter by their share of the ``population``, which holds the focus.
+    ``shares`` and ``draws`` replace the way in which some free variables are pooled.
+    """
 
     plan: Plan
     regime: Cell
+    focus: Array
+    population: Array
+    score: str = "dml"
     shares: Mapping[Operation, Array] = field(default_factory=dict)
+    draws: Mapping[Node, Drawn] = field(default_factory=dict)
+
+    @property
+    def key(self) -> Hashable:
+        """Requests with one key need the same models."""
+        regime = (Dose if isinstance(v, Dose) else v for v in self.regime.values())
+        return self.plan, *regime, self.score, *self.draws.items()
+
+    def without_rows(self) -> Request:
+        return replace(self, focus=np.zeros(0), population=np.zeros(0))
 
     def cells(self, leaf: Leaf) -> list[Cell]:
+        fixed = {**self.regime, **{node: self.draws.get(node, CENTRAL) for node in leaf.drawn}}
         levels = product(*(range(self.plan.size(index)) for index in leaf.axes))
-        return [{**self.regime, **dict(zip(leaf.axes, codes, strict=True))} for codes in levels]
+        return [{**fixed, **dict(zip(leaf.axes, codes, strict=True))} for codes in levels]
 
     def inputs(self, sample: Sample, terms: Tensors) -> Tensors:
         """The circuit's inputs, from each leaf's values as rows × cells."""
@@ -78,72 +99,122 @@ class Tally:
                 self.means[reciprocal] = total(evaluation.values[reciprocal.source])
 
 
+@dataclass
+class Terms:
+    """Each leaf's conditional values, phi and allowances as rows × cells, and sums on overlap."""
+
+    conditional: Tensors = field(default_factory=dict)
+    phi: Tensors = field(default_factory=dict)
+    doubts: Tensors = field(default_factory=dict)  # only where there are any
+    overlap: Tensors = field(default_factory=dict)
+
+
 @dataclass(frozen=True)
 class Piece:
     """What the first pass learned about some test rows."""
 
+    fold: Fold
     positions: Array
     tally: Tally
-    scores: Array | None = None  # finished already, if there is a context
-    phi: Tensors | None = None  # kept for the second pass, if small
+    finished: tuple[Array, ...] = ()  # scores and allowances, if there is a context
+    terms: Terms | None = None  # kept for the second pass, if small
 
 
-def first_pass(
-    fold: Fold, focus: Array, requests: Sequence[Request]
-) -> tuple[dict[Hashable, Any], list[list[Piece]]]:
-    """Fit a fold's models and score its test rows. Returns the models, and pieces by request."""
+def fit_models(
+    shared: Shared,
+    number: int,
+    known: Models,
+    requests: Sequence[Request],
+    role: str,
+    threads: int | None,
+) -> Models:
+    """Fit a fold's regressions or its weights, by asking them about one row."""
+    fold = Fold(shared, number, dict(known), threads)
+    rows = Rows(fold, fold.train[:1])
+    for request in requests:
+        for leaf in request.plan.leaves:
+            for cell in request.cells(leaf):
+                if role == "regression" and request.score != "ipw":
+                    rows.score(leaf.chain, cell, "regression")
+                elif role == "propensity" and request.score in ("dml", "ipw"):
+                    list(weights_of(rows, leaf.chain, cell))
+    return {key: model for key, model in fold.models.items() if key not in known}
+
+
+def chunks_of(fold: Fold, requests: Sequence[Request]) -> list[Array]:
+    """The fold's test rows, a few at a time."""
     cells = sum(request.plan.cells(leaf) for request in requests for leaf in request.plan.leaves)
     width = max(cells, *(request.plan.largest_tensor for request in requests))
-    chunks = np.array_split(fold.test, 1 + len(fold.test) * width // _MOST_VALUES_AT_ONCE)
+    size = max(1, min(_MOST_VALUES_AT_ONCE // width, CHUNK))
+    return [fold.test[start : start + size] for start in range(0, len(fold.test), size)]
+
+
+def first_pass(fold: Fold, requests: Sequence[Request]) -> list[list[Piece]]:
+    """Score a fold's test rows. Returns the pieces of each request."""
     pieces: list[list[Piece]] = [[] for _ in requests]
-    for positions in filter(len, chunks):
-        rows = Rows(fold, positions, focus[positions])
-        mass = fold.sample.mass[positions]
+    for positions in chunks_of(fold, requests):
+        rows, mass = Rows(fold, positions), fold.sample.mass[positions]
         for request, found in zip(requests, pieces, strict=True):
-            conditional, phi, overlap = leaf_scores(rows, request)
-            tally = Tally({leaf: mass @ phi[leaf] for leaf in phi}, overlap)
+            terms = leaf_scores(rows, request)
+            tally = Tally({leaf: mass @ phi for leaf, phi in terms.phi.items()}, terms.overlap)
             if request.plan.context:
-                scores = _context_scores(rows, request, conditional, phi, tally)
-                found.append(Piece(positions, tally, scores=scores))
+                finished = _context_scores(rows, request, terms, tally)
+                found.append(Piece(fold, positions, tally, finished))
             else:
-                found.append(Piece(positions, tally, phi=phi if len(chunks) == 1 else None))
-    return fold.models, pieces
+                width = sum(phi.shape[1] for phi in terms.phi.values())
+                is_small = width * len(fold.test) <= _MOST_VALUES_AT_ONCE
+                found.append(Piece(fold, positions, tally, terms=terms if is_small else None))
+    return pieces
 
 
-def leaf_scores(rows: Rows, request: Request) -> tuple[Tensors, Tensors, Tensors]:
-    """For each leaf: conditional values and phi, as rows × cells, and the sums on overlap."""
-    conditional: Tensors = {}
-    phi: Tensors = {}
-    overlap: Tensors = {}
+def leaf_scores(rows: Rows, request: Request) -> Terms:
+    terms, n = Terms(), len(rows.positions)
+    counts = rows.fold.sample.counts[rows.positions] * request.focus[rows.positions]
     for leaf in request.plan.leaves:
-        scores = [rows.score(leaf.chain, cell) for cell in request.cells(leaf)]
-        if leaf.chain.conditional:
-            conditional[leaf] = np.array([score.conditional for score in scores]).T
-        phi[leaf] = np.array([score.phi for score in scores]).T
-        overlap[leaf] = np.array([score.overlap for score in scores])
-    return conditional, phi, overlap
+        cells = request.cells(leaf)
+        conditional, phi, doubts = np.empty((3, len(cells), n))
+        overlap = np.zeros((len(cells), len(leaf.chain.steps), 4))
+        for k, cell in enumerate(cells):
+            score = rows.score(leaf.chain, cell, request.score)
+            conditional[k], phi[k], doubts[k] = score.conditional, score.phi, score.doubt
+            for step, weight in enumerate(score.weights, len(overlap[k]) - len(score.weights)):
+                if weight.step.sets:
+                    arriving, weighted = counts * weight.arriving, counts * weight.values
+                    bounded = (arriving * weight.bounded).sum()
+                    sums = arriving.sum(), bounded, weighted.sum(), weighted @ weight.values
+                    overlap[k, step] = sums
+        terms.phi[leaf], terms.overlap[leaf] = phi.T.copy(), overlap
+        if leaf.chain.context:
+            terms.conditional[leaf] = conditional.T.copy()
+        if doubts.any():
+            terms.doubts[leaf] = doubts.T.copy()
+    return terms
 
 
 def _context_scores(
-    rows: Rows, request: Request, conditional: Tensors, phi: Tensors, tally: Tally
-) -> Array:
+    rows: Rows, request: Request, terms: Terms, tally: Tally
+) -> tuple[Array, Array]:
     sample, n = rows.fold.sample, len(rows.positions)
-    mass = sample.mass[rows.positions]
+    mass, focus = sample.mass[rows.positions], request.focus[rows.positions]
 
     def floor(denominator: Array) -> Array:
-        return np.vectorize(rows.fold.bounds.floor)(np.average(denominator, axis=0, weights=mass))
+        return rows.fold.shared.bounds.floor(np.average(denominator, axis=0, weights=mass))
 
-    evaluation = evaluate(request.plan.circuit, request.inputs(sample, conditional), floor)
+    evaluation = evaluate(request.plan.circuit, request.inputs(sample, terms.conditional), floor)
     scores = evaluation.result.copy()
+    doubts = np.zeros_like(scores)
     gradients = [evaluation.gradients(cell) for cell in range(scores.shape[1])]
-    for (cell, gradient), leaf in product(enumerate(gradients), phi):
-        correction = gradient[leaf].reshape(n, -1) * (phi[leaf] - conditional[leaf])
-        scores[:, cell] += correction.sum(axis=1)
+    for (cell, gradient), leaf in product(enumerate(gradients), terms.phi):
+        slopes = gradient[leaf].reshape(n, -1)
+        scores[:, cell] += (slopes * (terms.phi[leaf] - terms.conditional[leaf])).sum(axis=1)
+        if leaf in terms.doubts:
+            doubts[:, cell] += (np.abs(slopes) * terms.doubts[leaf]).sum(axis=1)
 
-    tally.add_circuit(evaluation, gradients, mass * rows.focus)
+    tally.add_circuit(evaluation, gradients, mass * focus)
+    counts = sample.counts[rows.positions] * focus
     for operation, bounded in evaluation.bounded.items():
         # A weight of 1/D falls on a share D of the rows.
         weights = evaluation.values[operation].reshape(n, -1)
         sums = np.ones_like(weights), bounded.reshape(n, -1), np.ones_like(weights), weights
-        tally.overlap[operation] = np.array([rows.counts @ values for values in sums])
-    return scores
+        tally.overlap[operation] = np.array([counts @ values for values in sums])
+    return scores, doubts

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -66,6 +66,9 @@ class Observations:
     @cached_property
     def size(self) -> int:
         return len(self.table.frame)
+
+    def with_continuous(self, names: Iterable[Node]) -> Observations:
+        return replace(self, table=self.table.with_continuous(names))
 
     def n_units(self, rows: Array) -> float:
         """How many independent observations the selected rows hold."""

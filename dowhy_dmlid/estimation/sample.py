@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
 from typing import Any
+from zlib import crc32
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,8 @@ import pandas as pd
 from ..errors import NotEstimableError
 from ..graph.admg import Node
 from ..learners.base import Array
-from .columns import Column, Table
+from .columns import Column, Columns
+from .marginal import Marginal
 from .observations import Observations
 
 _DEALT_ONE_BY_ONE = 5000  # a larger stratum's counts are split by a multinomial draw
@@ -25,12 +27,13 @@ _DEALT_ONE_BY_ONE = 5000  # a larger stratum's counts are split by a multinomial
 class Sample:
     """Row i stands for ``counts[i]`` rows like the table's row ``source[i]``."""
 
-    table: Table
+    table: Columns
     source: Array
     counts: Array
     weights: Array
     clusters: Array | None
     folds: tuple[tuple[Array, Array], ...] = ()
+    seed: int = 0
 
     def data(self, node: Node, rows: Array | slice = slice(None)) -> Array:
         return self.table[node].data[self.source[rows]]
@@ -50,6 +53,16 @@ class Sample:
         shape = [len(self.table[node].levels) for node in nodes]
         cells = np.ravel_multi_index([self.data(node) for node in nodes], shape)
         return np.bincount(cells, self.mass, int(np.prod(shape))).reshape(shape)
+
+    @cached_property
+    def _marginals(self) -> dict[Node, Marginal]:
+        return {}
+
+    def marginal(self, node: Node) -> Marginal:
+        if node not in self._marginals:
+            seed = self.seed + crc32(repr(node).encode())
+            self._marginals[node] = Marginal(self.data(node), self.mass, seed)
+        return self._marginals[node]
 
     def take(self, rows: Array) -> Sample:
         clusters = None if self.clusters is None else self.clusters[rows]

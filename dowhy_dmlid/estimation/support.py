@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from math import prod
 
@@ -15,21 +15,15 @@ from ..learners.base import Array
 from ..planning.chain import Chain
 from ..planning.circuit import Reciprocal
 from ..planning.variables import Kind
-from .columns import Table
+from .columns import Columns
 from .fold_scores import Request, Tally
 from .sample import Sample
-from .term_scores import Cell
+from .values import Assigned, Cell, Value, describe_cell
 
 FEWEST_ROWS_IN_A_DENOMINATOR = 5
 _ROWS_BEYOND_CHANCE = 5  # an empty cell that should hold fewer may be empty by luck
 _SHARE_BOUNDED_TO_WARN = 0.01
 _FEWEST_EFFECTIVE_ROWS = 10
-
-
-def describe_cell(table: Table, levels: Mapping[Index, int]) -> str:
-    return listing(
-        f"{node_of(index)}={table[node_of(index)].levels[code]!r}" for index, code in levels.items()
-    )
 
 
 @dataclass(frozen=True)
@@ -50,9 +44,14 @@ class Overlap:
 
     def __str__(self) -> str:
         return (
-            f"{self.need}: weights bounded in {self.n_bounded:,.0f} of {self.n_rows:,.0f} rows, "
-            f"effective sample size {self.effective_size:,.0f}"
+            f"{self.need}: weights bounded in {self.n_bounded:,.0f} of {self.n_rows:,.0f} rows "
+            f"({self.n_bounded / max(self.n_rows, 1):.0%}), effective sample size "
+            f"{self.effective_size:,.0f}"
         )
+
+
+def overlap_of(weights: Array, counts: Array) -> Overlap:
+    return _overlap("", np.array([counts.sum(), 0, counts @ weights, counts @ weights**2]))
 
 
 def overlap_message(records: Iterable[Overlap]) -> str | None:
@@ -65,17 +64,15 @@ def overlap_message(records: Iterable[Overlap]) -> str | None:
         return None
     return (
         f"Poor overlap. {'; '.join(map(str, list(worst.values())[:6]))}. For those rows the "
-        "estimate rests on the regressions alone, and the interval may be too narrow."
+        "estimate rests on the outcome model alone, which the data cannot check there."
     )
 
 
-def check_support(
-    sample: Sample, focus: Array, request: Request, tally: Tally
-) -> Iterator[Overlap]:
-    """Refuse what the rows in ``focus`` cannot support, and report on the weights that matter."""
-    among = focus
+def check_support(sample: Sample, request: Request, tally: Tally) -> Iterator[Overlap]:
+    """Refuse what the rows asked about cannot support, and report on the weights that matter."""
+    focus, among = request.focus, request.population
     for index, level in request.regime.items():
-        if isinstance(index, Natural):
+        if isinstance(index, Natural) and isinstance(level, int):
             among = among & (sample.data(index.node) == level)
     n_rows, share = float(sample.counts @ among), float(sample.mass @ among)
     gaps = []
@@ -105,7 +102,7 @@ def _overlap(need: str, sums: Array) -> Overlap:
     return Overlap(need, n_rows, n_bounded, total**2 / squares if squares else 0.0)
 
 
-def _term_overlap(table: Table, chain: Chain, cell: Cell, sums: Array) -> Iterator[Overlap]:
+def _term_overlap(table: Columns, chain: Chain, cell: Cell, sums: Array) -> Iterator[Overlap]:
     for step, step_sums in zip(chain.steps, sums, strict=True):
         if step_sums[0]:
             need = describe_cell(table, {index: cell[index] for index in step.sets})
@@ -120,7 +117,9 @@ def _denominator_overlap(
     for k, codes in enumerate(np.ndindex(*map(request.plan.size, operation.axes))):
         if tally.importance[operation][k] / share * np.sqrt(sample.n_rows) < 1:
             continue
-        cell = {i: request.regime[i] for i in operation.describes if i in request.regime}
+        cell: dict[Index, Value] = {
+            i: request.regime[i] for i in operation.describes if i in request.regime
+        }
         cell.update(zip(operation.axes, codes, strict=True))
         need = f"the denominator for {describe_cell(sample.table, cell)}"
         size = tally.means[operation][k] / share
@@ -135,12 +134,12 @@ def _denominator_overlap(
 
 def _gaps(sample: Sample, focus: Array, chain: Chain, cell: Cell) -> Iterator[tuple[float, Cell]]:
     """Histories that lead to a step but never occur with what it sets, and their probability."""
-    setting: dict[Node, int] = {}
+    setting: dict[Node, Value] = {}
     arrived, reach = focus, 1.0
     for step in chain.steps:
-        if step.sets:
-            setting.update((node_of(index), cell[index]) for index in step.sets)
-            present = np.all([sample.data(v) == level for v, level in setting.items()], axis=0)
+        if step.held:
+            setting.update((node_of(index), cell[index]) for index in step.held)
+            present = np.all([_takes(sample, *pair) for pair in setting.items()], axis=0)
             if not (present & focus).any():
                 yield reach, setting
                 return
@@ -155,7 +154,7 @@ def _gaps(sample: Sample, focus: Array, chain: Chain, cell: Cell) -> Iterator[tu
                 )
                 if empty.any():
                     codes = np.unravel_index(np.argmax(wanted * empty), shape)
-                    example = dict(zip(nodes, map(int, codes), strict=True)) | setting
+                    example = {**dict(zip(nodes, map(int, codes), strict=True)), **setting}
                     worst.append((reach * wanted[empty].sum(), example))
             if worst:
                 yield max(worst, key=lambda gap: gap[0])
@@ -166,6 +165,12 @@ def _gaps(sample: Sample, focus: Array, chain: Chain, cell: Cell) -> Iterator[tu
             if not arrived.any():
                 return
             reach *= (sample.counts @ arrived) / (sample.counts @ before)
+
+
+def _takes(sample: Sample, node: Node, value: Value) -> Array:
+    return sample.data(node) == (
+        value.codes[sample.source] if isinstance(value, Assigned) else value
+    )
 
 
 def _stratifications(

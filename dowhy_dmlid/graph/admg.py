@@ -112,6 +112,15 @@ class ADMG:
                 parents[child] = parents[child] - {node}
         return ADMG(self.order, parents, siblings)
 
+    def with_parents(self, added: Mapping[Node, Nodes]) -> ADMG:
+        """The graph with more directed edges, which must not close a cycle."""
+        if not added:
+            return self
+        parents = {node: own | added.get(node, NONE) for node, own in self.parents.items()}
+        dag = nx.DiGraph(parents).reverse()
+        order = nx.lexicographical_topological_sort(dag, key=self._position.__getitem__)
+        return ADMG(tuple(order), parents, self.siblings)
+
     def m_connected(self, sources: Iterable[Node], given: Set[Node]) -> Nodes:
         """Every node that is m-connected to ``sources`` given the other nodes of ``given``.
 

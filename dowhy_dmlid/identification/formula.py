@@ -152,3 +152,23 @@ def parts(expression: Expression) -> list[Expression]:
 
     visit(expression)
     return list(seen)
+
+
+def spelled_out(expression: Expression) -> Expression:
+    """The same formula with every sum but that over a term's leading covariates made explicit."""
+    rewritten: dict[Expression, Expression] = {}
+    for part in parts(expression):
+        inner = [rewritten[operand] for operand in operands(part)]
+        if isinstance(part, Term):
+            leading = 0 if part.stages[0].sets else 1
+            later = part.stages[leading:]
+            stages = (Stage(stage.sets, stage.summed + stage.pinned) for stage in later)
+            term, over = Term((*part.stages[:leading], *stages)), Term(later).summed
+            rewritten[part] = Sum(over, term) if over else term
+        elif isinstance(part, Product):
+            rewritten[part] = Product(tuple(inner))
+        elif isinstance(part, Ratio):
+            rewritten[part] = Ratio(*inner)
+        else:
+            rewritten[part] = type(part)(part.over, *inner)
+    return rewritten[expression]

@@ -12,7 +12,7 @@ from ..errors import NotIdentifiableError
 from ..graph.admg import ADMG, Node, Nodes, listing
 from ..graph.matching import match_columns, near_match
 from .algorithm import Hedge, identify
-from .formula import Expression, Term
+from .formula import Expression, Pool, Term, parts
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,6 +79,17 @@ class Query:
         if len(self.outcomes) == 1:
             return self.marginals[self.outcomes[0]]
         return identify(self.graph, frozenset(self.treatments), frozenset(self.outcomes))
+
+    @cached_property
+    def affected(self) -> Nodes:
+        """The treatments, the outcomes, and all that a treatment can change."""
+        return self.graph.descendants(self.treatments).union(self.outcomes)
+
+    @cached_property
+    def free_variables(self) -> list[Node]:
+        formulas = [result for result in self.marginals.values() if not isinstance(result, Hedge)]
+        pools = [part for formula in formulas for part in parts(formula) if isinstance(part, Pool)]
+        return [v for v in self.observed if any(v in pool.over for pool in pools)]
 
     @property
     def identified(self) -> bool:

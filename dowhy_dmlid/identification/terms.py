@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from ..graph.admg import ADMG, NONE, Node, Nodes
 from .formula import Index, Natural, Stage, Term, node_of
@@ -13,17 +13,28 @@ def effective_treatments(graph: ADMG, treatments: Nodes, outcomes: Nodes) -> Nod
     return graph.outside_parents(graph.ancestors(outcomes, within=graph.nodes - treatments))
 
 
-def msbd_term(graph: ADMG, treatments: Nodes, outcomes: Nodes, keep: Nodes = NONE) -> Term | None:
+def msbd_term(
+    graph: ADMG,
+    treatments: Nodes,
+    outcomes: Nodes,
+    keep: Nodes = NONE,
+    reads: Mapping[Node, Nodes] | None = None,
+) -> Term | None:
     """P(outcomes | do(treatments)) by the sequential back-door criterion, if that holds.
 
     The history of each treatment is the largest that could help, so no subsets are searched.
-    The baseline variables ``keep`` are forced into the first history.
+    The baseline variables ``keep`` are forced into the first history. A treatment in ``reads`` is
+    set by a rule on those of its parents, so it keeps their edges when it is intervened on.
     """
-    sequence = graph.sorted(effective_treatments(graph, treatments, outcomes))
+    reads = reads or {}
+    relevant = graph.cut(into=treatments & graph.nodes).with_parents(reads).ancestors(outcomes)
+    sequence = graph.sorted(treatments & relevant)
     history = NONE
     stages: list[Stage] = []
     for k, treatment in enumerate(sequence):
-        cut = graph.cut(into=sequence[k + 1 :], out_of=[treatment])
+        later = sequence[k + 1 :]
+        rules = {x: reads[x] - {treatment} for x in later if x in reads}
+        cut = graph.cut(into=later, out_of=[treatment]).with_parents(rules)
         useful = cut.ancestors(outcomes | keep | history | {treatment})
         added = useful - graph.descendants(sequence[k:]) - history
         history |= added
@@ -32,7 +43,7 @@ def msbd_term(graph: ADMG, treatments: Nodes, outcomes: Nodes, keep: Nodes = NON
         stages.append(_stage(graph, sequence[:k][-1:], added, outcomes))
         history |= {treatment}
     stages.append(_stage(graph, sequence[-1:], outcomes - history, outcomes))
-    return pruned(graph, stages, keep)
+    return pruned(graph, stages, keep.union(*(reads.get(x, NONE) for x in sequence)))
 
 
 def district_term(graph: ADMG, district: Nodes) -> Term:

@@ -42,18 +42,26 @@ class Units:
 
 @dataclass(frozen=True)
 class Scores:
-    """Row scores from one split. Each column estimates sum(values) / sum(presence)."""
+    """Row scores from one split. Each column estimates sum(values) / sum(presence).
+
+    Where rows lack overlap, ``doubts`` holds how far their extrapolation may be off. Such errors
+    do not average out, so their mean joins the standard error.
+    """
 
     values: Array
     presence: Array  # 1 for rows in the target population
     units: Units
+    doubts: Array | None = None
 
     def means(self, members: Array | float = 1.0) -> tuple[Array, Array]:
         """Estimates and their covariance, within the rows that ``members`` marks."""
         present, values = self.presence * members, self.values * np.reshape(members, (-1, 1))
         size = self.units.mass @ present
         estimates = np.array([self.units.mass @ np.ascontiguousarray(v) for v in values.T]) / size
-        return estimates, self.units.covariance((values - np.outer(present, estimates)) / size)
+        covariance = self.units.covariance((values - np.outer(present, estimates)) / size)
+        if self.doubts is not None:
+            covariance += np.diag((self.units.mass * members) @ self.doubts / size) ** 2
+        return estimates, covariance
 
 
 def aggregate(values: Array, variances: Array, aggregation: str) -> tuple[Array, Array]:
@@ -114,7 +122,7 @@ class Estimates:
     def p_value(self) -> Array:
         """Two-sided, against zero."""
         size, error = np.abs(self.value), self.std_error
-        statistic = np.divide(size, error, out=np.where(size > 0, np.inf, 0.0), where=error > 0)
+        statistic = np.divide(size, error, out=np.where(size > 0, np.inf, 0.0), where=error != 0)
         return 2 * special.stdtr(self.degrees_of_freedom, -statistic)
 
     def frame(self, name: str, index: pd.Index, level: float) -> pd.DataFrame:

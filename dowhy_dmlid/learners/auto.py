@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from scipy.special import expit
 
-from .base import Array, Predictor, Task, constant
+from .base import Array, Gathered, Predictor, Task, constant, in_chunks
 from .basis import BasisModel, fit_basis
 from .boosting import Trees, fit_trees
 from .table import class_table, mean_table, suits_table
@@ -49,7 +49,8 @@ def _fit(task: Task, probability: bool) -> Predictor:
     n = len(task.target)
     most = max(_FEWEST_BASIS_ROWS, _MOST_BASIS_VALUES // (len(task.features) + 20))
     basis = fit_basis(task if n <= most else _subsample(task, most), probability)
-    trees = fit_trees(task, basis.link(task.columns), probability)
+    link = in_chunks(lambda rows: basis.link(Gathered(task.columns, rows)), n)
+    trees = fit_trees(task, link, probability)
     margin = (high - low) / 2
     return _Model(basis, trees, None if probability else (low - margin, high + margin))
 

@@ -9,6 +9,8 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+CHUNK = 50_000  # rows predicted at once
+
 Array = NDArray[Any]
 Predictor = Callable[[Sequence[Array]], Array]  # from one array per feature; no features: scalar
 
@@ -25,6 +27,10 @@ class Feature:
     def is_label(self) -> bool:
         return self.n_levels > 0 and (self.numbers is None or self.held)
 
+    @property
+    def is_arm(self) -> bool:
+        return self.held and self.n_levels > 0
+
     def as_numbers(self, column: Array) -> Array:
         return column if self.numbers is None else self.numbers[column]
 
@@ -40,6 +46,7 @@ class Task:
     weights: Array
     clusters: Array | None
     seed: int
+    threads: int | None = None  # that a user's model may use
 
     @property
     def mass(self) -> Array:
@@ -50,7 +57,7 @@ class Task:
     def take(self, rows: Array) -> Task:
         return replace(
             self,
-            columns=[column[rows] for column in self.columns],
+            columns=Gathered(self.columns, rows),
             target=self.target[rows],
             counts=self.counts[rows],
             weights=self.weights[rows],
@@ -69,6 +76,32 @@ class Task:
         return replace(self, counts=self.counts / copies).take(
             np.repeat(np.arange(len(copies)), copies)
         )
+
+
+class Gathered(Sequence[Array]):
+    """Some rows of several columns, copied only one column at a time."""
+
+    def __init__(self, columns: Sequence[Array], rows: Array | slice) -> None:
+        self.columns, self.rows = columns, rows
+        if isinstance(columns, Gathered) and isinstance(columns.rows, np.ndarray):
+            self.columns, self.rows = columns.columns, columns.rows[rows]
+
+    def __len__(self) -> int:
+        return len(self.columns)
+
+    def __getitem__(self, k: Any) -> Any:
+        return self.columns[k][self.rows]
+
+    def only(self, kept: Sequence[int]) -> Gathered:
+        return Gathered([self.columns[k] for k in kept], self.rows)
+
+
+def in_chunks(function: Callable[[slice], Array | float], n: int) -> Array:
+    """A value for each of ``n`` rows, with bounded memory."""
+    values = np.empty(n)
+    for start in range(0, n, CHUNK):
+        values[start : start + CHUNK] = function(slice(start, start + CHUNK))
+    return values
 
 
 class Learner(Protocol):

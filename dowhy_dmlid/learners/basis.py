@@ -233,7 +233,7 @@ class _Fit:
         """Move each threshold to where the whole model fits best."""
         columns, moved = self.dictionary.columns, False
         using = defaultdict(list)
-        for k in np.flatnonzero(self.prices):
+        for k in np.flatnonzero(self.prices).tolist():
             for knots in {id(curve.knots) for curve in self.monomials[k]}:
                 using[knots].append(k)
         for step in (step for step in self.dictionary.steps if id(step.knots) in using):

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
 from scipy.special import expit
 
-from .base import Array, Task
+from .base import Array, Gathered, Task
 
 _FEWEST_ROWS = 200
 _MOST_TREES = 400
@@ -26,17 +27,20 @@ class Trees:
     origin: Array
 
     def __call__(self, columns: Sequence[Array], link: Array) -> Array:
-        matrix = _matrix([*columns, link], self.origin)
+        matrix = _matrix(columns, link, self.origin)
         return self.scale * self.booster.predict(
             matrix, num_iteration=self.n_trees, raw_score=True, num_threads=1
         )
 
 
-def _matrix(columns: Sequence[Array], origin: Array, rows: Array | slice = slice(None)) -> Array:
-    """Measured from ``origin``, since float32 would lose the digits of a date or a large sum."""
-    matrix = np.empty((len(columns[0][rows]), len(columns)), dtype=np.float32, order="F")
-    for k, column in enumerate(columns):
-        matrix[:, k] = column[rows] - origin[k]
+def _matrix(columns: Sequence[Array], link: Array, origin: Array) -> Array:
+    """The inputs and the first model's prediction, which trees can then bend.
+
+    They are measured from ``origin``, since float32 would lose the digits of a date or a large sum.
+    """
+    matrix = np.empty((len(link), len(origin)), dtype=np.float32, order="F")
+    for k, column in enumerate(chain(columns, [link])):
+        matrix[:, k] = column - origin[k]
     return matrix
 
 
@@ -73,17 +77,16 @@ def fit_trees(task: Task, link: Array, probability: bool) -> Trees | None:
         "seed": task.seed,
         "verbose": -1,
     }
-    inputs = [*task.columns, link]  # with the first model's prediction, so that trees can bend it
-    origin = np.array([column[n // 2] for column in inputs], dtype=float)
+    origin = np.concatenate([*Gathered(task.columns, train[:1]), link[:1]], dtype=float)
     data = lightgbm.Dataset(
-        _matrix(inputs, origin, train),
+        _matrix(Gathered(task.columns, train), link[train], origin),
         target[train],
         weight=weights[train],
         init_score=start[train],
         params=parameters,
     )
     booster = lightgbm.Booster(parameters, data)
-    unseen = _matrix(inputs, origin, check)
+    unseen = _matrix(Gathered(task.columns, check), link[check], origin)
 
     def losses(prediction: Array) -> Array:
         error = target[check] - (expit(prediction) if probability else prediction)

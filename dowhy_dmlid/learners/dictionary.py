@@ -224,8 +224,9 @@ class Dictionary:
         found = []
         for column in columns:
             sums, left = (
-                np.add.reduceat(values.take(self.orders[column], axis=1), starts, axis=1)
-                .cumsum(axis=1)[:, :-1]
+                np.add.reduceat(values.take(self.orders[column], axis=1), starts, axis=1).cumsum(
+                    axis=1
+                )[:, :-1]
                 for values in (scores, inside)
             )
             ends = self._next_steps(column, starts[1:] - 1)

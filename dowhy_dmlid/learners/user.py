@@ -12,7 +12,7 @@ from sklearn.base import clone, is_classifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
-from .base import Array, Feature, Predictor, Task, cell_codes
+from .base import Array, Feature, Gathered, Predictor, Task, cell_codes
 
 _FEWEST_ROWS_IN_AN_ARM = 30
 _MOST_ARMS = 16
@@ -110,12 +110,12 @@ class UserLearner:
     def fitted_clone(self, task: Task) -> Any:
         model = clone(self.estimator, safe=False)
         if hasattr(model, "get_params"):
-            unseeded = [
-                name
-                for name, value in model.get_params().items()
-                if name.split("__")[-1] == "random_state" and value is None
-            ]
-            model.set_params(**dict.fromkeys(unseeded, task.seed))
+            for name, value in model.get_params().items():
+                setting = name.split("__")[-1]
+                if setting == "random_state" and value is None:
+                    model.set_params(**{name: task.seed})
+                elif setting == "n_jobs" and task.threads and _takes_every_core(model, value):
+                    model.set_params(**{name: task.threads})
         weights = task.counts * task.weights
         extra = {} if np.all(weights == 1) else {self._weight_parameter(model): weights}
         model.fit(_matrix(task.features, task.columns), task.target, **extra)
@@ -141,21 +141,27 @@ class UserLearner:
         return predictions.reshape(len(predictions), -1)
 
 
+def _takes_every_core(model: Any, n_jobs: int | None) -> bool:
+    """None means one thread in scikit-learn, but all of them in LightGBM and XGBoost."""
+    parts = (model, *model.get_params().values())
+    boosts = any(type(part).__module__.startswith(("lightgbm", "xgboost")) for part in parts)
+    return boosts if n_jobs is None else n_jobs < 0
+
+
 def _matrix(features: Sequence[Feature], columns: Sequence[Array]) -> Array:
     """Numbers as they are, and labels as indicators of every level but the first."""
-    return np.column_stack(
-        [
-            column[:, None] == np.arange(min(1, feature.n_levels - 1), feature.n_levels)
-            if feature.is_label
-            else feature.as_numbers(column)
-            for feature, column in zip(features, columns, strict=True)
-        ]
-    ).astype(float, copy=False)
+    rows = [
+        np.arange(min(1, feature.n_levels - 1), feature.n_levels)[:, None] == column
+        if feature.is_label
+        else feature.as_numbers(column)
+        for feature, column in zip(features, columns, strict=True)
+    ]
+    return np.vstack(rows, dtype=float).T
 
 
 def _by_arm(task: Task, fit: Callable[[Task], Vectors]) -> Vectors:
-    held = [k for k, feature in enumerate(task.features) if feature.held]
-    others = [k for k, feature in enumerate(task.features) if not feature.held]
+    held = [k for k, feature in enumerate(task.features) if feature.is_arm]
+    others = [k for k, feature in enumerate(task.features) if not feature.is_arm]
     held_features = [task.features[k] for k in held]
     n_arms = prod(feature.n_levels for feature in held_features)
     if not held or n_arms > _MOST_ARMS:
@@ -163,9 +169,8 @@ def _by_arm(task: Task, fit: Callable[[Task], Vectors]) -> Vectors:
     arms = cell_codes(held_features, [task.columns[k] for k in held])
     if np.bincount(arms, task.counts, n_arms).min() < _FEWEST_ROWS_IN_AN_ARM:
         return fit(task)
-    within = replace(
-        task, features=[task.features[k] for k in others], columns=[task.columns[k] for k in others]
-    )
+    inputs = Gathered(task.columns, slice(None)).only(others)
+    within = replace(task, features=[task.features[k] for k in others], columns=inputs)
     models = [fit(within.take(np.flatnonzero(arms == arm))) for arm in range(n_arms)]
 
     def predict(columns: Sequence[Array]) -> Array:

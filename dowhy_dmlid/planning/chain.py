@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from ..graph.admg import Node
-from ..identification.formula import Index, Term, node_of
+from ..graph.admg import NONE, Node, Nodes
+from ..identification.formula import Index, Natural, Term, node_of
 
 Role = Literal["regression", "propensity"]
 Arrange = Callable[[Iterable[Node]], tuple[Node, ...]]
@@ -34,20 +34,47 @@ class Regression:
 
 
 @dataclass(frozen=True)
+class DensityRatio:
+    """The density of a continuous ``node`` when it is set, over its own, given ``inputs``."""
+
+    node: Node
+    inputs: tuple[Node, ...]
+    held: tuple[Node, ...] = ()
+
+
+Model = Classifier | Regression | DensityRatio
+
+
+@dataclass(frozen=True)
+class Move:
+    """A continuous variable is set to ``index``. Until then it read as ``previous``, if at all."""
+
+    index: Index
+    previous: Index | None
+    ratio: DensityRatio
+
+
+@dataclass(frozen=True)
 class Step:
     """One stage of a term.
 
     Its weight gains the factor P(``leaving``) / P(``entering``), the probabilities of the old and
-    the new values of what it sets. Its value is P(``pinned``) times ``regression``; with nothing
+    the new values of the discrete variables ``held``, and a density ratio for each of its
+    ``moves``. Its value is P(``pinned``) times ``regression``; with nothing
     to integrate, the next step's value stands in for the regression.
     """
 
-    sets: tuple[Index, ...]
+    held: tuple[Index, ...]
+    moves: tuple[Move, ...]
     leaving: tuple[Classifier, ...]
     entering: tuple[Classifier, ...]
     history: tuple[Node, ...]
     pinned: tuple[tuple[Index, Classifier], ...]
     regression: Regression | None
+
+    @property
+    def sets(self) -> tuple[Index, ...]:
+        return (*(move.index for move in self.moves), *self.held)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,25 +83,42 @@ class Chain:
 
     steps: tuple[Step, ...]
     outcome: Node | None
-    conditional: bool
+    context: tuple[Node, ...]
 
     @property
     def first_fitted(self) -> int:
         """An opening step that sets nothing is averaged over the rows, and needs no model."""
-        return 0 if self.conditional or self.steps[0].sets else 1
+        return 0 if self.context or self.steps[0].sets else 1
 
-    def models(self) -> Iterator[Classifier | Regression]:
+    def models(self) -> Iterator[Model]:
         for step in self.steps[self.first_fitted :]:
+            yield from (move.ratio for move in step.moves)
             yield from step.entering
             yield from (classifier for _, classifier in step.pinned)
             if step.regression is not None:
                 yield step.regression
 
 
-def chain_of(term: Term, mean_of: Node | None, context: Sequence[Node], arrange: Arrange) -> Chain:
-    """Lay out a term. ``arrange`` orders inputs, so that equal models compare equal."""
-    outcome = mean_of if mean_of in term.heads else None
-    pins = [tuple(i for i in stage.pinned if i != outcome) for stage in term.stages]
+@dataclass(frozen=True)
+class Layout:
+    """What all the terms of a formula are laid out by.
+
+    ``arrange`` orders inputs, so that equal models compare equal.
+    """
+
+    mean_of: Node | None
+    context: tuple[Node, ...]
+    arrange: Arrange
+    is_continuous: Callable[[Node], bool]
+    shifted: Nodes = NONE
+
+
+def chain_of(term: Term, layout: Layout) -> Chain:
+    arrange, context = layout.arrange, layout.context
+    outcome = layout.mean_of if layout.mean_of in term.heads else None
+    # A shifted treatment's natural value is read from the row, like a covariate.
+    natural = {Natural(node) for node in layout.shifted}
+    pins = [tuple(i for i in s.pinned if i != outcome and i not in natural) for s in term.stages]
 
     # A regression is known by all that comes after it, so terms with a common tail share it.
     targets = ["1" if outcome is None else repr(outcome)]
@@ -96,18 +140,32 @@ def chain_of(term: Term, mean_of: Node | None, context: Sequence[Node], arrange:
             held.add(node)
         return tuple(found)
 
+    readings: dict[Node, Index] = {}
+
+    def move(index: Index) -> Move:
+        node = node_of(index)
+        ratio = DensityRatio(node, arrange(history - {node}))
+        previous, readings[node] = readings.get(node), index
+        history.add(node)
+        held.add(node)
+        return Move(index, previous, ratio)
+
     steps = []
     for k, (stage, pinned) in enumerate(zip(term.stages, pins, strict=True)):
-        moved = [node_of(index) for index in stage.sets]
-        switched = [node for node in moved if node in history]
-        entering = classifiers("propensity", [*switched, *(v for v in moved if v not in switched)])
+        history.update(layout.shifted.intersection(stage.sets))
+        moves = tuple(move(i) for i in stage.sets if layout.is_continuous(node_of(i)))
+        discrete = tuple(i for i in stage.sets if not layout.is_continuous(node_of(i)))
+        nodes = [node_of(index) for index in discrete]
+        switched = [node for node in nodes if node in history]
+        entering = classifiers("propensity", [*switched, *(v for v in nodes if v not in switched)])
         before = arrange(history - held)
         drawn = classifiers("regression", [node_of(index) for index in pinned])
         integrates = bool(stage.summed) if k + 1 < len(pins) else outcome is not None
         regression = Regression(targets[k], arrange(history), arrange(held), later[k])
         steps.append(
             Step(
-                stage.sets,
+                discrete,
+                moves,
                 entering[: len(switched)],
                 entering,
                 before,
@@ -115,5 +173,5 @@ def chain_of(term: Term, mean_of: Node | None, context: Sequence[Node], arrange:
                 regression if integrates else None,
             )
         )
-        history.update(stage.summed)
-    return Chain(tuple(steps), outcome, conditional=bool(context))
+        history.update(stage.summed, map(node_of, natural.intersection(stage.pinned)))
+    return Chain(tuple(steps), outcome, context)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from math import prod
 
 import opt_einsum
@@ -20,18 +21,23 @@ from ..identification.formula import (
     Sum,
     Term,
     node_of,
+    operands,
 )
-from .chain import Arrange, Chain, chain_of
+from .chain import Chain, Layout, chain_of
 
 Axes = tuple[Index, ...]
 
 
 @dataclass(frozen=True, eq=False)
 class Leaf:
-    """A term at every value of its axes. Its other indexes take the regime's values."""
+    """A term at every value of its axes, integrated over the continuous free variables ``drawn``.
+
+    Its other indexes take the regime's values.
+    """
 
     axes: Axes
     chain: Chain
+    drawn: tuple[Node, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,14 +87,22 @@ def largest_tensor(circuit: Circuit, size: Callable[[Index], int]) -> int:
     return largest
 
 
-def circuit_of(
-    formula: Expression,
-    fixed: Indexes,
-    mean_of: Node | None,
-    context: Sequence[Node],
-    arrange: Arrange,
-) -> Circuit:
-    """Compile a formula for one regime at a time, which gives the values of ``fixed``.
+def _is_linear(part: Expression, node: Node, after_a_sum: bool) -> bool:
+    """Whether an average of ``part`` over ``node`` can be taken inside the one term that sets it.
+
+    A row's value given a context must not depend on the row's own draw, so there the term must
+    sum over something first.
+    """
+    if isinstance(part, Term):
+        before = takewhile(lambda stage: node not in stage.sets, part.stages)
+        return node not in part.heads and (not after_a_sum or any(s.summed for s in before))
+    using = [operand for operand in operands(part) if node in operand.indexes]
+    divides = isinstance(part, Ratio | Pool) and node in operands(part)[-1].indexes
+    return len(using) == 1 and not divides and _is_linear(using[0], node, after_a_sum)
+
+
+def circuit_of(formula: Expression, regime: Indexes, layout: Layout) -> Circuit:
+    """Compile a formula for one regime at a time, which gives the values of ``regime``.
 
     A treatment gets an axis only where the formula sums or pools over it, and the outcome of a
     mean gets none.
@@ -102,7 +116,7 @@ def circuit_of(
 
     def in_order(indexes: Iterable[Index]) -> Axes:
         wanted = set(indexes)
-        nodes = arrange({node_of(index) for index in wanted})
+        nodes = layout.arrange({node_of(index) for index in wanted})
         return tuple(i for node in nodes for i in (node, Natural(node)) if i in wanted)
 
     def contract(sources: Sequence[Operation], over: Iterable[Index] = ()) -> Operation:
@@ -121,8 +135,8 @@ def circuit_of(
 
     def translate(part: Expression, fixed: Indexes) -> Operation:
         if isinstance(part, Term):
-            axes = in_order(part.indexes - fixed - {mean_of})
-            return emit(Leaf(axes, chain_of(part, mean_of, context, arrange)))
+            axes = in_order(part.indexes - fixed - {layout.mean_of})
+            return emit(Leaf(axes, chain_of(part, layout), in_order(fixed - regime)))
         if isinstance(part, Product):
             return contract([visit(factor, fixed) for factor in part.factors])
         if isinstance(part, Ratio):
@@ -133,16 +147,20 @@ def circuit_of(
         return pool(part, fixed)
 
     def pool(part: Pool, fixed: Indexes) -> Operation:
-        shares = emit(Shares(in_order(part.over)))
         body = part.body
-        if not isinstance(body, Ratio):
-            return contract([shares, visit(body, fixed)], part.over)
         # The average of N/D with weights P(r) D(r), written so that a thin D(r) does no harm.
-        numerator, denominator = (
-            contract([shares, visit(side, fixed)], part.over)
-            for side in (body.numerator, body.denominator)
-        )
-        return divide(numerator, denominator, body)
+        sides = operands(body) if isinstance(body, Ratio) else (body,)
+        drawn = {
+            node
+            for node in part.over
+            if layout.is_continuous(node)
+            and node not in regime
+            and all(_is_linear(s, node, bool(layout.context)) for s in sides if node in s.indexes)
+        }
+        levels = in_order(set(part.over) - drawn)
+        shares = [emit(Shares(levels))] if levels else []
+        pooled = [contract([*shares, visit(side, fixed | drawn)], levels) for side in sides]
+        return divide(pooled[0], pooled[1], body) if isinstance(body, Ratio) else pooled[0]
 
-    visit(formula, fixed)
+    visit(formula, regime)
     return tuple(circuit)

@@ -10,8 +10,8 @@ from math import prod
 from ..graph.admg import NONE, Node, Nodes, listing
 from ..identification.formula import Expression, Index, node_of
 from ..identification.printing import as_text, equations
-from .chain import Classifier, Regression
-from .circuit import Circuit, Leaf, Shares, largest_tensor
+from .chain import Classifier, DensityRatio, Model, Regression
+from .circuit import Axes, Circuit, Leaf, Shares, largest_tensor
 from .variables import VariableType
 
 ROUTES = {
@@ -28,6 +28,8 @@ class Goal:
 
     Row scores must also hold given the variables ``keep``. With ``among_observed``, only
     the units that were seen to take given treatment values count, and the others score zero.
+    The treatments in ``shifted`` move from their natural values, and those in ``reads`` are set by
+    rules on the variables given there.
     """
 
     treatments: tuple[Node, ...]
@@ -35,6 +37,8 @@ class Goal:
     law: bool = False
     keep: Nodes = NONE
     among_observed: bool = False
+    shifted: Nodes = NONE
+    reads: tuple[tuple[Node, Nodes], ...] = ()
 
     @property
     def mean_of(self) -> Node | None:
@@ -65,6 +69,15 @@ class Plan:
         on_axes = {node_of(index) for operation in self.circuit for index in operation.axes}
         return [node for node in self.types if node in on_axes]
 
+    @cached_property
+    def drawn(self) -> list[Node]:
+        """The continuous free variables, which are integrated against a fixed density."""
+        return list(dict.fromkeys(node for leaf in self.leaves for node in leaf.drawn))
+
+    @property
+    def axes(self) -> Axes:
+        return self.circuit[-1].axes
+
     def size(self, index: Index) -> int:
         return self.types[node_of(index)].n_levels
 
@@ -75,9 +88,9 @@ class Plan:
     def largest_tensor(self) -> int:
         return largest_tensor(self.circuit, self.size)
 
-    def fits_per_fold(self, n_regimes: int = 2) -> dict[Classifier | Regression, int]:
+    def fits_per_fold(self, n_regimes: int = 2) -> dict[Model, int]:
         """Each model, with the most times that it is fitted on one fold."""
-        fits: dict[Classifier | Regression, int] = {}
+        fits: dict[Model, int] = {}
         for leaf in self.leaves:
             for model in leaf.chain.models():
                 later = model.later if isinstance(model, Regression) else ()
@@ -89,9 +102,14 @@ class Plan:
     @property
     def formula_text(self) -> str:
         goal = self.goal
-        return as_text(
-            equations(self.formula, goal.treatments, goal.outcomes, context=self.context)
-        )
+        sides = equations(self.formula, goal.treatments, goal.outcomes, context=self.context)
+        sides += [
+            (str(x), f"{x}' + shift, averaged over the natural value {x}'")
+            for x in goal.treatments
+            if x in goal.shifted
+        ]
+        sides += [(str(x), f"rule({listing(sorted(v, key=str))})") for x, v in goal.reads]
+        return as_text(sides)
 
     def describe(self, n_folds: int, n_repetitions: int) -> str:
         lines = [f"Route '{self.route}': {ROUTES[self.route]}", self.formula_text]
@@ -99,6 +117,7 @@ class Plan:
             ("Context, averaged over the rows", self.context),
             ("Projected out", self.projected),
             ("Enumerated", self.enumerated),
+            ("Integrated against a fixed density", self.drawn),
         ):
             if nodes:
                 lines.append(f"{title}: {listing(nodes)}")
@@ -113,10 +132,12 @@ class Plan:
         )
         return "\n".join(lines)
 
-    def _describe_model(self, model: Classifier | Regression, count: int) -> str:
+    def _describe_model(self, model: Model, count: int) -> str:
         given = f" | {listing(model.inputs)}" if model.inputs else ""
         if isinstance(model, Classifier):
             return f"model_{model.role}: P({model.node}{given})"
+        if isinstance(model, DensityRatio):
+            return f"model_propensity: density ratio of {model.node}{given}"
         if not model.later:
             return f"model_regression: E[{self.goal.mean_of}{given}]"
         return (

@@ -15,9 +15,12 @@ from ..identification.formula import (
     Term,
     node_of,
     parts,
+    spelled_out,
 )
+from ..identification.policies import rule_term, shift_term
 from ..identification.query import Query
-from ..identification.terms import msbd_term, split_term
+from ..identification.terms import effective_treatments, msbd_term, split_term
+from .chain import Layout
 from .circuit import circuit_of
 from .plan import Goal, Plan
 from .variables import Kind, TypeOf
@@ -29,10 +32,18 @@ _ROWS_PER_CELL = 25
 
 
 def choose_plan(
-    query: Query, goal: Goal, type_of: TypeOf, n_rows: float, route: str = "auto"
+    query: Query,
+    goal: Goal,
+    type_of: TypeOf,
+    n_rows: float,
+    route: str = "auto",
+    plugin: bool = False,
 ) -> Plan:
-    """The first route that suits the data, or else the least strained one within the limits."""
-    planner = _Planner(query, goal, type_of)
+    """The first route that suits the data, or else the least strained one within the limits.
+
+    A ``plugin`` plan sums over the values of all but each term's leading covariates.
+    """
+    planner = _Planner(query, goal, type_of, plugin)
     tried = []
     for plan in planner.candidates(route):
         if _is_feasible(plan) and _is_comfortable(plan, n_rows):
@@ -40,9 +51,11 @@ def choose_plan(
         tried.append(plan)
     feasible = [plan for plan in tried if _is_feasible(plan)]
     if feasible:
-        return min(feasible, key=lambda plan: (_worst_kind(plan), plan.largest_tensor))
+        return min(feasible, key=lambda p: (len(p.drawn), _worst_kind(p), p.largest_tensor))
     if tried:
-        raise NotEstimableError(_refusal(min(tried, key=lambda plan: len(_continuous(plan)))))
+        refusal = _refusal(min(tried, key=lambda plan: len(_continuous(plan))))
+        hint = " The score 'plugin' asks for more than 'dml' or 'regression' does."
+        raise NotEstimableError(refusal + hint * plugin)
     if route == "auto":
         raise NotEstimableError(
             f"The effect given {listing(query.graph.sorted(goal.keep))} is identifiable, but not "
@@ -78,6 +91,7 @@ def _is_feasible(plan: Plan) -> bool:
 def _is_comfortable(plan: Plan, n_rows: float) -> bool:
     return plan.route == "msbd" or (
         _worst_kind(plan) is Kind.DISCRETE
+        and not plan.drawn
         and plan.largest_tensor <= max(4, n_rows / _ROWS_PER_CELL)
         and _learned_models(plan) <= _FEW_MODELS
     )
@@ -107,6 +121,7 @@ class _Planner:
     query: Query
     goal: Goal
     type_of: TypeOf
+    plugin: bool
 
     def __post_init__(self) -> None:
         self.treatments = frozenset(self.goal.treatments)
@@ -118,6 +133,15 @@ class _Planner:
             yield self._among_observed()
             return
         graph, keep = self.query.graph, self.goal.keep
+        effective = effective_treatments(graph, self.treatments, self.outcomes)
+        doses = graph.sorted(filter(self._is_continuous, effective))
+        term: Term | None
+        if self.goal.shifted or self.goal.reads or doses:
+            term = self._policy_term(doses)
+            single = "split" if any(isinstance(index, Natural) for index in term.heads) else "msbd"
+            if route in ("auto", single):
+                yield self._plan(single, term)
+            return
         if route in ("auto", "msbd"):
             term = msbd_term(graph, self.treatments, self.outcomes, keep)
             if term is not None:
@@ -138,6 +162,26 @@ class _Planner:
             smallest = graph.ancestors(keep)
             for context in dict.fromkeys([self._grown(graph, smallest), smallest]):
                 yield from self._projections(graph, context)
+
+    def _is_continuous(self, node: Node) -> bool:
+        return self.type_of(node).kind is Kind.CONTINUOUS
+
+    def _policy_term(self, doses: Sequence[Node]) -> Term:
+        graph, goal = self.query.graph, self.goal
+        if goal.shifted:
+            return shift_term(graph, goal.shifted, self.outcomes, goal.keep)
+        if not doses:
+            return rule_term(graph, self.treatments, self.outcomes, goal.keep, dict(goal.reads))
+        term = msbd_term(graph, self.treatments, self.outcomes, goal.keep)
+        if term is None or len(self.treatments) > 1 or any(s.pinned for s in term.stages[:-1]):
+            raise NotEstimableError(
+                f"The treatment {listing(doses)} is continuous, and the effect of setting it to a "
+                "number can be estimated only if it is the one treatment and a back-door "
+                "adjustment identifies the effect. What can work here: treatment_value="
+                "Shift(delta), which moves each unit's own value; or levels, declared with "
+                f"variable_types={{{doses[0]!r}: 'discrete'}}."
+            )
+        return term
 
     def _identified_formula(self) -> Expression:
         query, goal = self.query, self.goal
@@ -193,7 +237,9 @@ class _Planner:
             plan = self._plan("context", formula, arranged, projected)
             yield plan
             formula = None
-            hardest = sorted(plan.enumerated, key=lambda v: (-plan.types[v].kind, -plan.size(v)))
+            hardest = sorted(
+                [*plan.enumerated, *plan.drawn], key=lambda v: (-plan.types[v].kind, -plan.size(v))
+            )
             for node in (node for node in hardest if node not in tried):
                 tried.add(node)
                 smaller = graph.project_out({node})
@@ -214,8 +260,10 @@ class _Planner:
         projected: Sequence[Node] = (),
     ) -> Plan:
         goal = self.goal
-        fixed = self.treatments.union(map(Natural, self.treatments if goal.among_observed else ()))
-        circuit = circuit_of(formula, fixed, goal.mean_of, context, self._arrange)
+        natural = map(Natural, self.treatments if goal.among_observed else goal.shifted)
+        layout = Layout(goal.mean_of, context, self._arrange, self._is_continuous, goal.shifted)
+        compiled = spelled_out(formula) if self.plugin else formula
+        circuit = circuit_of(compiled, self.treatments.union(natural), layout)
         used = {*goal.keep, *context}
         for part in parts(formula):
             if isinstance(part, Term):

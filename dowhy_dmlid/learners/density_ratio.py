@@ -1,0 +1,84 @@
+"""Density ratios by classification: real rows against copies with one column moved.
+
+The odds that a row is a copy are the copies' density over the real rows'. No density is estimated.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .auto import AutoLearner
+from .base import Array, Feature, Learner, Predictor, Task
+
+_MOST_ROWS = 100_000
+_LEAST_SHIFT = 0.7  # in mean absolute residuals
+
+
+@dataclass(frozen=True)
+class Surprise:
+    """How far a value lies from what its history predicts.
+
+    A ratio is mostly a function of this, which a classifier would need many rows to find out.
+    """
+
+    centre: Predictor
+    spread: Predictor
+    usual_spread: float
+
+    @classmethod
+    def of(cls, task: Task) -> Surprise:
+        centre = AutoLearner().regress(task, probability=False)
+        misses = np.abs(task.target - centre(task.columns))
+        spread = AutoLearner().regress(replace(task, target=misses), probability=False)
+        return cls(centre, spread, float(misses.mean()) or 1.0)
+
+    def columns(self, values: Array, history: Sequence[Array]) -> list[Array]:
+        spread = np.maximum(self.spread(history), self.usual_spread / 4) * np.ones(len(values))
+        standard = (values - self.centre(history)) / spread
+        relative = spread / self.usual_spread
+        return [values, standard, standard / relative, np.log(relative), *history]
+
+
+@dataclass(frozen=True)
+class DensityRatioModel:
+    surprise: Surprise
+    classifier: Callable[[Sequence[Array], int], Array]
+    power: float = 1.0
+    offset: float = 0.0
+
+    def __call__(self, values: Array, history: Sequence[Array]) -> Array:
+        copy = self.classifier(self.surprise.columns(values + self.offset, history), 1)
+        return (copy / np.maximum(1 - copy, 1e-12)) ** self.power * np.ones(len(values))
+
+
+def fit_density_ratio(
+    learner: Learner, task: Task, surprise: Surprise, moved: Array
+) -> DensityRatioModel:
+    """The density of (``moved``, features) over that of (``task.target``, features)."""
+    rows = np.random.default_rng(task.seed).permutation(len(moved))[:_MOST_ROWS]
+    units = rows if task.clusters is None else task.clusters[rows]
+    pairs = task.take(np.tile(rows, 2))
+    pairs = replace(
+        pairs,
+        features=[*[Feature()] * 4, *task.features],
+        columns=surprise.columns(np.r_[task.target[rows], moved[rows]], pairs.columns),
+        target=np.repeat([0, 1], len(rows)),
+        clusters=np.tile(units, 2),
+    )
+    return DensityRatioModel(surprise, learner.classify(pairs, 2))
+
+
+def fit_shift_ratio(
+    learner: Learner, task: Task, surprise: Surprise, delta: float
+) -> DensityRatioModel:
+    """The same for a shift. Copies that barely moved cannot be told apart, so they move further.
+
+    The log ratio is about the shift times the log density's slope at the midpoint, so it scales
+    back. An odd multiple keeps whole numbers whole.
+    """
+    times = 2 * round(_LEAST_SHIFT * surprise.usual_spread / abs(delta) / 2 - 0.5 + 1e-9) + 1
+    model = fit_density_ratio(learner, task, surprise, task.target + times * delta)
+    return replace(model, power=1 / times, offset=(times - 1) * delta / 2)
