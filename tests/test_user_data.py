@@ -181,7 +181,7 @@ def test_poor_overlap_warns_once():
     (warning,) = (w for w in caught if w.category is OverlapWarning)
     assert abs(result.value - 2) < 0.5
     assert "X=1 given W: weights bounded in " in str(warning.message)
-    assert "of 2,000 rows, effective sample size" in str(warning.message)
+    assert "of 2,000 rows (26%), effective sample size" in str(warning.message)
 
 
 def test_a_needed_cell_without_rows():

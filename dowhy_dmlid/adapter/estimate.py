@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,10 +11,16 @@ import pandas as pd
 from dowhy.causal_estimator import CausalEstimate
 
 from ..analysis.conditional import conditional_effect, subgroup_effects
-from ..graph.admg import Node, listing
+from ..analysis.diagnostics import diagnose
+from ..analysis.sensitivity import bias_moments
+from ..graph.admg import Node
 from ..inference.cate import ConditionalEffect
 from ..learners.base import Array
 from ..planning.plan import PlanReport
+from ..reports.documents import Alert, Block, Report
+from ..reports.effect_plot import plot_effect
+from ..reports.sensitivity import Sensitivity
+from ..reports.summary import DiagnosticsReport, question_of, summary_of
 from .identifier import as_list
 
 if TYPE_CHECKING:
@@ -29,7 +37,7 @@ def _known(table: pd.DataFrame) -> pd.DataFrame:
     return table.dropna(axis="columns", how="all")
 
 
-class DMLIDEstimate(CausalEstimate):
+class DMLIDEstimate(Report, CausalEstimate):
     """A ``CausalEstimate`` whose errors, intervals and other readings all come from one fit.
 
     ``value`` is a float. With several outcomes, or one with more than two categories, it is an
@@ -140,6 +148,8 @@ class DMLIDEstimate(CausalEstimate):
 
     def _rows(self) -> pd.DataFrame:
         """``effects``, with the bootstrap's figures where the user asked for it."""
+        if self._effect.study.options.score != "dml" and not self.estimator._confidence_intervals:
+            return self.effects
         low, high = self.get_confidence_intervals()
         p_value = self.test_stat_significance()["p_value"]
         error = self.get_standard_error()
@@ -153,40 +163,52 @@ class DMLIDEstimate(CausalEstimate):
         effect = self._effect
         for label, row in self._rows().iterrows():
             quantity = label if label.startswith("P(") else f"the mean of {label}"
+            interval = ""
+            if "ci_lower" in row:
+                ends = f"{row.ci_lower:.4g} to {row.ci_upper:.4g}"
+                interval = f" ({100 * self._level():g}% interval {ends})"
             print(
                 f"Setting {effect.describe_regime(1)} instead of {effect.describe_regime(0)} "
-                f"changes {quantity} by {row.effect:.4g} ({100 * self._level():g}% interval "
-                f"{row.ci_lower:.4g} to {row.ci_upper:.4g}), over {effect.population.label}."
+                f"changes {quantity} by {row.effect:.4g}{interval}, over {effect.population.label}."
             )
 
-    def __str__(self) -> str:
+    @cached_property
+    def diagnostics(self) -> DiagnosticsReport:
+        """Overlap, model fit, denominators, influential rows, and ``flags`` for what is wrong."""
+        return DiagnosticsReport(**vars(diagnose(self._effect)))
+
+    def sensitivity(
+        self,
+        cf_y: float = 0.03,
+        cf_d: float = 0.03,
+        rho: float = 1.0,
+        confidence_level: float | None = None,
+        null_hypothesis: float = 0.0,
+    ) -> Sensitivity:
+        """Bounds on a back-door effect under an omitted confounder, and the robustness value.
+
+        The confounder explains the share ``cf_y`` of the outcome's residual variance and ``cf_d``
+        of the weights' variation. ``rho`` is the correlation of the two errors; 1 is the worst.
+        """
+        level = self._level(confidence_level)
+        return Sensitivity(bias_moments(self._effect), cf_y, cf_d, rho, level, null_hypothesis)
+
+    def plot(self, effect_modifiers: Any = None) -> Any:
+        """Arms, effect, weights, and any curve or subgroups. Returns a matplotlib Figure."""
+        named = effect_modifiers is not None or self.estimator._effect_modifier_names
+        subgroups = self.conditional_effects(effect_modifiers) if named else None
+        return plot_effect(self._effect, self._rows(), subgroups, self._level())
+
+    def _document(self) -> tuple[str, Sequence[Block]]:
         effect = self._effect
-        lines = [
-            "*** Causal Estimate (DML-ID) ***",
-            f"Effect on {listing(self._outcome_name)} of {effect.describe_regime(1)} "
-            f"against {effect.describe_regime(0)}",
-            f"Target units: {effect.population.label}",
-            f"Route: {self.plan.route}; {effect.study.table.n_rows:,.0f} rows, "
-            f"{effect.study.n_folds} folds",
-            self.realized_estimand_expr,
-            "",
-        ]
-        control, treated = np.split(effect.arms.value, 2)
-        for k, (label, row) in enumerate(self._rows().iterrows()):
-            lines += [
-                f"{label}: {treated[k]:.4g} under treatment, {control[k]:.4g} under control",
-                f"  Mean value: {row.effect:.4g} (standard error {row.std_error:.3g})",
-                f"  {100 * self._level():g}% confidence interval: "
-                f"({row.ci_lower:.4g}, {row.ci_upper:.4g})",
-                f"  p-value: {row.p_value:.3g}",
-            ]
+        blocks = summary_of(effect, self._rows(), self._level())
         if self._conditional_estimates is not None:
-            lines += ["", "Conditional estimates", self._conditional_estimates.to_string()]
+            blocks += ["Conditional estimates", self._conditional_estimates.to_frame()]
         if self.effect_strength is not None:
             share = np.round(self.effect_strength["fraction-effect"], 4)
-            lines += ["", f"Change in outcome attributable to treatment: {share}"]
-        if effect.warning is not None:
-            lines += ["", f"Warning: {effect.warning}"]
-        return "\n".join(lines)
-
-    __repr__ = __str__
+            blocks.append(f"Change in outcome attributable to treatment: {share}")
+        if effect.study.options.score == "dml":
+            blocks += map(Alert, self.diagnostics.flags.values())
+        elif effect.warning is not None:
+            blocks.append(Alert(effect.warning))
+        return question_of(effect), blocks

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import networkx as nx
+import pandas as pd
 from dowhy.causal_identifier.identified_estimand import IdentifiedEstimand
 from dowhy.causal_identifier.identify_effect import EstimandType
 
@@ -17,8 +18,11 @@ from ..identification.algorithm import Hedge
 from ..identification.formula import Expression, Term, parts
 from ..identification.printing import LATEX, as_text, assumptions, equations, latex_text
 from ..identification.query import Query
+from ..identification.robustness import CHANGES, DESTROYS, added_confounders
+from ..reports.graph_plot import plot_query
 
 METHOD = "dmlid"
+_FEW_NODES = 10  # up to which an estimand prints the confounders that would matter
 
 
 def as_list(names: Any) -> list[Node]:
@@ -106,6 +110,24 @@ class DMLIDEstimand(IdentifiedEstimand):
     def jointly_identified(self) -> bool:
         return not isinstance(self.query.joint, Hedge)
 
+    def added_confounders(self) -> pd.DataFrame:
+        """What one more hidden common cause would do, for each pair of the outcome's ancestors.
+
+        The ``verdict`` is "formula holds", "formula changes" or "not identifiable".
+        """
+        return pd.DataFrame(added_confounders(self.query), columns=["first", "second", "verdict"])
+
+    def identifying_measurements(self) -> list[tuple[Node, ...]]:
+        """The hidden nodes which, if measured, would make the effect identifiable.
+
+        Each node that suffices alone is a tuple of one. If none does, there is one minimal set.
+        """
+        return list(self.query.identifying_measurements)
+
+    def plot(self) -> Any:
+        """Draw the graph of the observed nodes, and any hedge. Returns a matplotlib Figure."""
+        return plot_query(self.query)
+
     def __deepcopy__(self, memo: dict[int, Any]) -> DMLIDEstimand:
         """DoWhy's own would return the base class. The query never changes, so it is shared."""
         clone = copy.copy(self)
@@ -130,6 +152,14 @@ class DMLIDEstimand(IdentifiedEstimand):
             notes.append(
                 f"The joint distribution of {listing(query.outcomes)} is not identifiable."
             )
+        if len(query.graph.ancestors(query.outcomes)) <= _FEW_NODES:
+            pairs = list(added_confounders(query))
+            for verdict, words in (
+                (DESTROYS, "destroy identification"),
+                (CHANGES, "change the formula"),
+            ):
+                edges = listing(f"{a} <-> {b}" for a, b, found in pairs if found == verdict)
+                notes += [f"One more hidden confounder would {words}: {edges}."] * bool(edges)
         return notes
 
     def __str__(

@@ -58,7 +58,8 @@ class Answer:
     outputs: Sequence[Output]
     scores: Sequence[Scores]
     fits: Sequence[CrossFit]
-    requests: Sequence[Request]  # of the first split
+    requests: Sequence[Sequence[Request]]  # for each split
+    arms: Sequence[int]  # the regime that each request of a split serves
     overlap: Sequence[Overlap]
     aggregation: str
     orthogonal: bool
@@ -69,7 +70,7 @@ class Answer:
 
     @property
     def plans(self) -> list[Plan]:
-        return list(dict.fromkeys(request.plan for request in self.requests))
+        return list(dict.fromkeys(request.plan for request in self.requests[0]))
 
     def estimates(self, splits: Sequence[tuple[Array, Array]]) -> Estimates:
         """Join each split's values and covariance. Only orthogonal scores have a covariance."""
@@ -112,7 +113,7 @@ def answer(study: Study, question: Question) -> Answer:
     fits = study.fits(plans, question.keep.union(question.observed or ()))
 
     natural: Regime = {Natural(x): level for x, level in (question.observed or {}).items()}
-    scores, overlap, first = [], [], None
+    scores, overlap, asked = [], [], []
     for fit in fits:
         requests = [
             Request(
@@ -129,9 +130,10 @@ def answer(study: Study, question: Question) -> Answer:
         results = dict(zip(parts, fit.scores(requests), strict=True))
         scores.append(_scores(study, question, fit, columns, results))
         overlap += [record for result in results.values() for record in result.overlap]
-        first = first or requests
+        asked.append(requests)
     outputs = [output for goal in goals for output in _outputs(study, goal)]
-    return Answer(outputs, scores, fits, first or [], overlap, study.options.mc_agg, score == "dml")
+    arms = [k // len(goals) for k, (_, found) in enumerate(columns) for p in found if p in parts]
+    return Answer(outputs, scores, fits, asked, arms, overlap, study.options.mc_agg, score == "dml")
 
 
 def _selected(rows: Array | None, sample: Sample) -> Array:

@@ -48,6 +48,11 @@ class Effect:
         self.plans = list(latest.values()) or study.first_plans()
         self.arms = self.estimates(found)
         self.difference = contrasts.difference(self.arms)
+        self.doubt = 0.0  # the share of the variance that allows for extrapolation
+        if found.scores[0].doubts is not None:
+            sure = replace(found, scores=[replace(s, doubts=None) for s in found.scores])
+            errors = contrasts.difference(self.estimates(sure)).std_error
+            self.doubt = float(np.max(1 - (errors / self.difference.std_error) ** 2))
 
     def question(self, regimes: Sequence[Regime], modifiers: Sequence[Node] = ()) -> Question:
         population = self.population
@@ -92,6 +97,10 @@ class Effect:
         low, high = self.interval(level)
         frame = self.difference.frame("effect", self.output_index, level)
         return frame.assign(ci_lower=low, ci_upper=high, p_value=self.difference.p_value)
+
+    def arm_table(self, level: float) -> pd.DataFrame:
+        index = pd.RangeIndex(2 * len(self.outputs))
+        return _bounded_frame(self.arms, self.outputs, "mean", index, level).dropna(axis=1)
 
     def means(self, level: float) -> pd.DataFrame:
         return self._means(*self._every_regime, level)

@@ -52,6 +52,7 @@ class CrossFit:
         options: Options,
         seed: int,
     ) -> None:
+        self.nodes = tuple(nodes)
         table = {node: sample.table[node] for node in nodes}
         self.sample = sample = replace(sample, table=table, seed=seed)
         scales = {y: OutcomeScale.of(table[y], sample) for y in outcomes}
@@ -67,7 +68,7 @@ class CrossFit:
 
     def __getstate__(self) -> dict[str, Any]:
         """Models are not copied or pickled: the seed fits the same ones again."""
-        return {name: vars(self)[name] for name in ("sample", "shared", "_n_jobs")}
+        return {name: vars(self)[name] for name in ("nodes", "sample", "shared", "_n_jobs")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)

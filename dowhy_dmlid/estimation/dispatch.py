@@ -27,13 +27,12 @@ def progress(total: int, description: str) -> Any:
 
 def n_workers(n_jobs: int | None, worthwhile: bool) -> int:
     """The option if given, else what ``joblib.parallel_config`` says, else all the cores."""
-    backend, configured = get_active_backend(prefer="threads")
+    n_jobs = n_jobs or get_active_backend()[1]
     if n_jobs is not None:
         return n_jobs
-    if not backend.uses_threads or configured not in (None, 1):
-        return -1 if configured in (None, 1) else configured
+    backend, _ = get_active_backend(prefer="threads")
     # Within a refuter's own workers, the cores are taken already.
-    return -1 if worthwhile and not backend.nesting_level else 1
+    return -1 if not backend.uses_threads or (worthwhile and not backend.nesting_level) else 1
 
 
 def fit_all(function: Callable[..., T], tasks: Sequence[tuple[Any, ...]], n_jobs: int) -> list[T]:
@@ -43,7 +42,7 @@ def fit_all(function: Callable[..., T], tasks: Sequence[tuple[Any, ...]], n_jobs
     threads = None if n_jobs == 1 else max(cores // workers, 1)
     backend, _ = get_active_backend(prefer="threads")
     mode = "generator" if backend.supports_return_generator else "list"
-    results = []
+    results: list[T] = []
     with single_blas_thread(), progress(len(tasks), "Fitting") as bar:
         parallel = Parallel(n_jobs, prefer="threads", batch_size=1, return_as=mode)
         for result in parallel(delayed(_limited)(function, threads, *task) for task in tasks):

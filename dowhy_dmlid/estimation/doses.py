@@ -2,7 +2,7 @@
 
 The pseudo-outcome of Kennedy, Ma, McHugh and Small (2017) is the regression's average at a row's
 dose plus the row's weighted residual. Here the weights enter the smoother, which normalises them
-at every dose. The bandwidth is the best one for a local line, and the fit is a local parabola: that
+at every dose. The bandwidth suits a local line, and the fit is a local parabola, which
 removes the leading bias, and its noise is in the interval (Calonico, Cattaneo and Farrell 2018).
 """
 
@@ -25,6 +25,7 @@ from .values import MARGINAL, Dose
 _ROWS_FOR_THE_AVERAGE = 200  # of each fold; only the shape of the average matters
 _BINS = 200
 _BANDWIDTHS = np.geomspace(0.03, 1, 20)  # in standard deviations, of a Gaussian kernel
+_UNDERSMOOTHING = 0.8  # the estimate of the best bandwidth is noisy, and too wide does the harm
 _FEWEST_NEAR_ROWS = 60
 _FEWEST_NEAR_VALUES = 4
 
@@ -123,4 +124,4 @@ class DoseSmoother:
             smoother = kernel * (second + 1e-9 * kernel.sum(axis=1, keepdims=True) - first * gaps)
             smoother /= smoother.sum(axis=1, keepdims=True)
             risks.append(mass @ ((means - smoother @ means) ** 2 + 2 * smoother.diagonal() * noise))
-        return float(_BANDWIDTHS[np.argmin(risks)] * spread)
+        return float(_UNDERSMOOTHING * _BANDWIDTHS[np.argmin(risks)] * spread)

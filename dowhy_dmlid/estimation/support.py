@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 
 import numpy as np
@@ -11,8 +11,9 @@ import numpy as np
 from ..errors import NotEstimableError
 from ..graph.admg import Node, listing
 from ..identification.formula import Index, Natural, node_of
+from ..identification.printing import symbol_of
 from ..learners.base import Array
-from ..planning.chain import Chain
+from ..planning.chain import Chain, Step
 from ..planning.circuit import Reciprocal
 from ..planning.variables import Kind
 from .columns import Columns
@@ -34,6 +35,8 @@ class Overlap:
     n_rows: float
     n_bounded: float
     effective_size: float
+    term: str = "ratio"
+    denominator: float | None = None
 
     @property
     def is_poor(self) -> bool:
@@ -77,13 +80,17 @@ def check_support(sample: Sample, request: Request, tally: Tally) -> Iterator[Ov
     n_rows, share = float(sample.counts @ among), float(sample.mass @ among)
     gaps = []
     for leaf in request.plan.leaves:
+        term = symbol_of(leaf.term)
         for cell, importance, sums in zip(
             request.cells(leaf), tally.importance[leaf] / share, tally.overlap[leaf], strict=True
         ):
             if importance * n_rows > 1:
                 gaps += [(importance * p, gap) for p, gap in _gaps(sample, focus, leaf.chain, cell)]
             if importance * np.sqrt(n_rows) > 1:
-                yield from _term_overlap(sample.table, leaf.chain, cell, sums)
+                for step, step_sums in zip(leaf.chain.steps, sums, strict=True):
+                    if step_sums[0]:
+                        record = _overlap(need_of(sample.table, step, cell), step_sums)
+                        yield replace(record, term=term)
 
     # Below this share, extrapolating into the gaps errs by less than about one standard error.
     if sum(weight for weight, _ in gaps) > min(0.5, 2 / np.sqrt(n_rows)):
@@ -102,13 +109,11 @@ def _overlap(need: str, sums: Array) -> Overlap:
     return Overlap(need, n_rows, n_bounded, total**2 / squares if squares else 0.0)
 
 
-def _term_overlap(table: Columns, chain: Chain, cell: Cell, sums: Array) -> Iterator[Overlap]:
-    for step, step_sums in zip(chain.steps, sums, strict=True):
-        if step_sums[0]:
-            need = describe_cell(table, {index: cell[index] for index in step.sets})
-            if step.history:
-                need += f" given {'..., ' * (len(step.history) > 4)}{listing(step.history[-4:])}"
-            yield _overlap(need, step_sums)
+def need_of(table: Columns, step: Step, cell: Cell) -> str:
+    need = describe_cell(table, {index: cell[index] for index in step.sets})
+    if step.history:
+        need += f" given {'..., ' * (len(step.history) > 4)}{listing(step.history[-4:])}"
+    return need
 
 
 def _denominator_overlap(
@@ -128,8 +133,10 @@ def _denominator_overlap(
                 f"In the formula, {need} is near zero ({size:.2g}, from {sample.n_rows:,.0f} "
                 "rows). That cell is too rare for a ratio to be estimated."
             )
+        record = Overlap(need, sample.n_rows, 0, size * sample.n_rows)
         if operation in tally.overlap:
-            yield _overlap(need, tally.overlap[operation][:, k])
+            record = _overlap(need, tally.overlap[operation][:, k])
+        yield replace(record, denominator=float(size))
 
 
 def _gaps(sample: Sample, focus: Array, chain: Chain, cell: Cell) -> Iterator[tuple[float, Cell]]:

@@ -106,7 +106,15 @@ class Rows(Predictions):
             value = value * self.probability(classifier, held)
         if step.regression is None:
             return value * self.value(chain, k + 1, cell, held)
-        spec = step.regression
+        return value * self._regressed(chain, k, cell, held)
+
+    def fitted(self, chain: Chain, k: int, cell: Cell) -> tuple[Array | float, Array]:
+        """The target of step k's regression, and its prediction from the rows as they are."""
+        return self.value(chain, k + 1, cell, {}), self._regressed(chain, k, cell, {})
+
+    def _regressed(self, chain: Chain, k: int, cell: Cell, setting: Setting) -> Array:
+        spec = chain.steps[k].regression
+        assert spec is not None
         # A shift's target depends on how far the next step lies from this one.
         offsets = [v for v in cell.values() if spec.later and isinstance(v, Offset)]
         model = self.fold.regression(
@@ -115,7 +123,7 @@ class Rows(Predictions):
             chain.outcome,
             lambda rows: Rows(self.fold, rows).value(chain, k + 1, cell, {}),
         )
-        return value * self.predict(model, spec, held)
+        return self.predict(model, spec, setting)
 
     def _weighted_outcome(self, chain: Chain, cell: Cell) -> Array:
         *_, last = weights_of(self, chain, cell)

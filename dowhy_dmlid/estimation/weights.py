@@ -23,6 +23,7 @@ class Weight:
 
     step: Step
     values: Array
+    odds: Array | float  # the discrete variables' factor, as if every row followed
     follows: Array  # on the path, after what the step sets
     pinned: Array  # and also after what it pins
     setting: Setting  # the discrete values along the path, pins included
@@ -58,7 +59,9 @@ def weights_of(rows: Predictions, chain: Chain, cell: Cell) -> Iterator[Weight]:
         pinned = follows & rows.follow(pins)
         unsupported = arrived * (1 - supported) if np.any(supported < 1) else 0.0
         values = odds * density * follows
-        yield Weight(step, values, follows, pinned, setting, arriving, supported < 1, unsupported)
+        yield Weight(
+            step, values, odds, follows, pinned, setting, arriving, supported < 1, unsupported
+        )
         arriving = pinned
 
 

@@ -86,6 +86,10 @@ def equations(
     return [(left, right), *writer.definitions.values()]
 
 
+def symbol_of(term: Term) -> str:
+    return _Writer(term, TEXT, ()).write(term, {index: str(index) for index in term.indexes})
+
+
 def as_text(sides: Sequence[tuple[str, str]]) -> str:
     first, *rest = (f"{left} = {right}" for left, right in sides)
     return "\n  ".join([f"{first}\nwhere" if rest else first, *rest])

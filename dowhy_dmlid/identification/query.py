@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import networkx as nx
@@ -13,6 +13,8 @@ from ..graph.admg import ADMG, Node, Nodes, listing
 from ..graph.matching import match_columns, near_match
 from .algorithm import Hedge, identify
 from .formula import Expression, Pool, Term, parts
+
+_SMALL_SEARCH = 2000  # hidden nodes × nodes, up to which an error suggests what to measure
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,6 +129,9 @@ class Query:
             "confounding there.",
             f"Hidden nodes behind it: {causes}.",
         ]
+        if not self.identified and len(self.hidden) * len(self.dag) <= _SMALL_SEARCH:
+            ways = (" and ".join(map(str, nodes)) for nodes in self.identifying_measurements)
+            lines.append(f"Measuring {', or '.join(ways)} would make it identifiable.")
         instruments = self._instruments(outcomes)
         if instruments:
             verb = "is an instrument" if len(instruments) == 1 else "are instruments"
@@ -135,6 +140,23 @@ class Query:
                 "assumptions, such as linearity or monotonicity, that a graph does not state."
             )
         return "\n".join(lines)
+
+    @cached_property
+    def identifying_measurements(self) -> list[tuple[Node, ...]]:
+        """Each hidden node whose measurement alone would do, or else one minimal set that would."""
+
+        def suffices(nodes: Sequence[Node]) -> bool:
+            return replace(self, observed=(*self.observed, *nodes)).identified
+
+        if self.identified:
+            return []
+        graph = self._full_graph
+        hidden = graph.sorted(self.hidden & graph.ancestors(self.outcomes))
+        alone: list[tuple[Node, ...]] = [(node,) for node in hidden if suffices([node])]
+        for node in () if alone else hidden:
+            fewer = tuple(other for other in hidden if other != node)
+            hidden = fewer if suffices(fewer) else hidden
+        return alone or [hidden]
 
     def _instruments(self, outcomes: Sequence[Node]) -> tuple[Node, ...]:
         """Causes of a treatment that, given the confounders, touch the outcome only through it."""

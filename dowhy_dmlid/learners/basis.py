@@ -16,9 +16,10 @@ from scipy.linalg.lapack import dpotrf, dtrtri
 from scipy.special import expit, logit
 
 from .base import Array, Feature, Task
+from .codes import codes_of, look_unordered
 from .curves import Curve, Expansion, Monomial
 from .design import Design
-from .dictionary import FEW_NUMBERS, MANY_LEVELS, Candidate, Dictionary, Family
+from .dictionary import Candidate, Dictionary, Family
 from .stepwise import stepwise
 
 _ROUNDS = 6
@@ -93,6 +94,8 @@ class _Fit:
         self.variances = np.zeros(0)
         self.freedom = np.zeros(0)  # the degrees of freedom that each family uses
         self.names: list[Hashable] = []
+        found = enumerate(map(codes_of, task.features, task.columns))
+        self.codes = {column: codes for column, codes in found if codes is not None}
         self.random_effects: dict[int, Curve] = {}
         self.random_freedom: dict[int, float] = {}
         self.offset = np.zeros(len(self.target))
@@ -148,8 +151,8 @@ class _Fit:
         return gram, self.design.rows @ response, float(response @ (response / weights))
 
     def _penalties(self, gram: Array) -> Array:
-        # Log odds get a weak prior, which keeps separated classes finite.
-        weak = 1e-8 * gram.diagonal() + (0.05 * self.dispersion if self.probability else 1e-12)
+        # Log odds get a weak prior, which keeps a small region with one class from being certain.
+        weak = 1e-8 * gram.diagonal() + (0.3 * self.dispersion if self.probability else 1e-12)
         weak[0] = 0
         shrunk = self.family != _ALONE
         weak[shrunk] += self.dispersion / self.variances[self.family[shrunk]]
@@ -257,37 +260,37 @@ class _Fit:
             self.solve(passes=1)
 
     def fit_random_effects(self, labels_only: bool) -> None:
-        """Backfit one effect for each level of the columns that have many, if they differ."""
-        for column, feature in 2 * list(enumerate(self.task.features)):
-            if feature.n_levels <= (MANY_LEVELS if feature.is_label else FEW_NUMBERS):
-                continue
-            codes = self.task.columns[column]
-            old = self.random_effects.get(column)
-            effects = np.zeros(feature.n_levels) if old is None else old.values
-            score, curvature = self._working()
-            weight = np.bincount(codes, curvature, feature.n_levels)
-            totals = np.bincount(codes, score, feature.n_levels) + weight * effects
-            seen = weight > 0
-            excess = (totals[seen] ** 2 / weight[seen]).sum() / self.dispersion - seen.sum()
-            if old is None and excess < (1.5 if feature.is_label else 4) * np.sqrt(2 * seen.sum()):
-                continue
-            if old is None and labels_only and not feature.is_label:
-                # Numbers are codes if neighbouring ones differ as much as any two do.
-                means, variances = totals[seen] / weight[seen], self.dispersion / weight[seen]
-                gaps = np.diff(means) ** 2 / (variances[1:] + variances[:-1])
-                if np.minimum(gaps, 6).mean() < 1 + 3 * np.sqrt(3 / len(gaps)):
-                    continue
-                if gaps.sum() - len(gaps) < 0.4 * excess:
-                    continue
-            # A regression is shrunk less than would predict best, to keep its error unbiased.
-            penalty = weight.sum() / max(excess, 1.0) * (1 if self.probability else 0.1)
-            updated = totals / (weight + penalty)
-            knots = feature.as_numbers(np.arange(feature.n_levels)).astype(float)
-            self.random_effects[column] = Curve(column, knots, updated)
-            self.random_freedom[column] = (weight / (weight + penalty)).sum()
-            self.offset = self.offset + (updated - effects)[codes]
-            self.link = self.link + (updated - effects)[codes]
+        """Backfit one effect for each value of the columns that have many, if they differ."""
+        for _ in range(2):
+            moved = [self._refit_effects(column, labels_only) for column in self.codes]
+            if not any(moved):
+                break
             self.solve(passes=1)
+
+    def _refit_effects(self, column: int, labels_only: bool) -> bool:
+        codes, old = self.codes[column], self.random_effects.get(column)
+        effects = np.zeros(len(codes.knots)) if old is None else old.values
+        score, curvature = self._working()
+        weight = np.bincount(codes.positions, curvature, len(effects))
+        totals = np.bincount(codes.positions, score, len(effects)) + weight * effects
+        seen = weight > 0
+        excess = (totals[seen] ** 2 / weight[seen]).sum() / self.dispersion - seen.sum()
+        if old is None:
+            if excess < 1.5 * np.sqrt(2 * seen.sum()):
+                return False
+            is_label = codes.is_label or look_unordered(
+                totals[seen] / weight[seen], self.dispersion / weight[seen], excess
+            )
+            if not is_label and (labels_only or excess < 4 * np.sqrt(2 * seen.sum())):
+                return False
+        # A regression is shrunk less than would predict best, to keep its error unbiased.
+        penalty = weight.sum() / max(excess, 1.0) * (1 if self.probability else 0.1)
+        updated = totals / (weight + penalty)
+        self.random_effects[column] = Curve(column, codes.knots, updated)
+        self.random_freedom[column] = (weight / (weight + penalty)).sum()
+        change = (updated - effects)[codes.positions]
+        self.offset, self.link = self.offset + change, self.link + change
+        return True
 
     def linear_index(self) -> Expansion | None:
         """The fitted slopes as one combination, if it mixes several columns."""

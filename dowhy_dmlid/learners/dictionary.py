@@ -233,9 +233,9 @@ class Dictionary:
             gains = sums**2 / np.maximum(left * (1 - left), 0.02) * self.can_step(column)[ends]
             region, k = np.unravel_index(gains.argmax(), gains.shape)
             found.append((gains[region, k], column, int(ends[k]), int(region)))
-        price = 8 + 2 * np.log(len(columns) * len(regions))
+        price = 13 + 2 * np.log(len(columns) * len(regions))
         for gain, column, position, region in sorted(found, reverse=True)[:3]:
-            if gain > 0.7 * price:
+            if gain > 0.6 * price:
                 self.steps.append(step := self._step(column, position))
                 yield from (Candidate((*regions[region], side), price) for side in step.sides())
                 yield Candidate((step,), price / 2)
@@ -329,7 +329,9 @@ class Dictionary:
             if gains[i, j] > 0.6 * price and len(factors[i] + factors[j]) <= 3:
                 for left, right in product(self._forms(factors[i]), self._forms(factors[j])):
                     yield Candidate(left + right, price)
-                yield from (Candidate(factors[k], price / 2) for k in (i, j) if k < len(simple))
+                for k in (i, j):
+                    if k < len(simple) and simple[k].column != self.index:
+                        yield Candidate(factors[k], price / 2)
 
     def _forms(self, monomial: Monomial) -> list[Monomial]:
         if len(monomial) > 1:

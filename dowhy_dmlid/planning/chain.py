@@ -31,6 +31,7 @@ class Regression:
     inputs: tuple[Node, ...]
     held: tuple[Node, ...]
     later: tuple[Index, ...]
+    role: Role = "regression"
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,7 @@ class DensityRatio:
     node: Node
     inputs: tuple[Node, ...]
     held: tuple[Node, ...] = ()
+    role: Role = "propensity"
 
 
 Model = Classifier | Regression | DensityRatio

@@ -36,6 +36,7 @@ class Leaf:
     """
 
     axes: Axes
+    term: Term
     chain: Chain
     drawn: tuple[Node, ...]
 
@@ -136,7 +137,7 @@ def circuit_of(formula: Expression, regime: Indexes, layout: Layout) -> Circuit:
     def translate(part: Expression, fixed: Indexes) -> Operation:
         if isinstance(part, Term):
             axes = in_order(part.indexes - fixed - {layout.mean_of})
-            return emit(Leaf(axes, chain_of(part, layout), in_order(fixed - regime)))
+            return emit(Leaf(axes, part, chain_of(part, layout), in_order(fixed - regime)))
         if isinstance(part, Product):
             return contract([visit(factor, fixed) for factor in part.factors])
         if isinstance(part, Ratio):

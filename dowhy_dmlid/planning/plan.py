@@ -124,7 +124,7 @@ class Plan:
         kinds = (f"{node} ({variable.kind.name.lower()})" for node, variable in self.types.items())
         lines += [f"Columns: {listing(kinds)}", "Models:"]
         fits = self.fits_per_fold()
-        lines += [f"  {self._describe_model(model, count)}" for model, count in fits.items()]
+        lines += [f"  {self.describe_model(m)}" + f" × {n}" * (n > 1) for m, n in fits.items()]
         per_fold = sum(fits.values())
         lines.append(
             f"Fits for one contrast: at most {per_fold * n_folds * n_repetitions} "
@@ -132,7 +132,7 @@ class Plan:
         )
         return "\n".join(lines)
 
-    def _describe_model(self, model: Model, count: int) -> str:
+    def describe_model(self, model: Model) -> str:
         given = f" | {listing(model.inputs)}" if model.inputs else ""
         if isinstance(model, Classifier):
             return f"model_{model.role}: P({model.node}{given})"
@@ -140,10 +140,7 @@ class Plan:
             return f"model_propensity: density ratio of {model.node}{given}"
         if not model.later:
             return f"model_regression: E[{self.goal.mean_of}{given}]"
-        return (
-            f"model_regression: E[next stage's prediction{given}], "
-            f"for {count} values of {listing(model.later)}"
-        )
+        return f"model_regression: E[next stage at {listing(model.later)}{given}]"
 
 
 @dataclass(frozen=True, repr=False)

@@ -1,0 +1,121 @@
+"""The picture of an estimate: one panel for each thing that it has to show."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..analysis.answers import answer
+from ..analysis.effect import Effect
+from ..estimation.inspection import weights_by_need
+from .documents import number
+from .figures import BLUE, GREY, ORANGE, new_figure, wrapped
+from .summary import question_of
+
+_MOST_WEIGHTS = 6
+_MOST_SUBGROUPS = 30
+
+
+def plot_effect(
+    effect: Effect, effects: pd.DataFrame, subgroups: pd.DataFrame | None, level: float
+) -> Any:
+    labels = effect.output_index
+    arms = [f"{label} with {effect.describe_regime(k)}" for k in (0, 1) for label in labels]
+    percent = f", with {100 * level:g}% intervals" * ("ci_lower" in effects)
+    panels: list[Callable[[Any], None]] = [
+        partial(_intervals, f"Arms{percent}", effect.arm_table(level), arms, None),
+        partial(_intervals, f"Effect{percent}", effects, list(labels), 0.0),
+    ]
+    if effect.sets_a_dose and len(labels) == 1:
+        panels.append(partial(_curve, effect, effect.curve(None, level)))
+    if subgroups is not None:
+        shown = subgroups[:_MOST_SUBGROUPS]
+        title = "Effect by subgroup" + f" (the first {len(shown)})" * (len(shown) < len(subgroups))
+        average = effects["effect"].iloc[0] if len(labels) == 1 else 0.0
+        panels.append(partial(_intervals, title, shown, _names(shown.index), average))
+    found = answer(effect.study, replace(effect.question(effect.regimes), score="dml"))
+    if weights := weights_by_need(found.fits[0], found.requests[0]):
+        panels.append(partial(_weights, weights, {r.need: r for r in found.overlap}))
+
+    n_rows = (len(panels) + 1) // 2
+    tall = max(3.0, 0.22 * (0 if subgroups is None else min(len(subgroups), _MOST_SUBGROUPS)))
+    heights = [1 + 0.35 * len(arms), *[tall] * (n_rows - 1)]
+    with new_figure(10, sum(heights) + 0.4) as figure:
+        grid = figure.add_gridspec(n_rows, 2, height_ratios=heights)
+        for k, panel in enumerate(panels):
+            is_alone = k == len(panels) - 1 and k % 2 == 0
+            panel(figure.add_subplot(grid[k // 2, slice(None) if is_alone else k % 2]))
+        figure.suptitle(wrapped(question_of(effect), 110), fontsize=11)
+    return figure
+
+
+def _names(index: pd.Index) -> list[str]:
+    names = [str(name).removeprefix("__categorical__") for name in index.names]
+    rows = index if index.nlevels > 1 else [(value,) for value in index]
+    return [", ".join(f"{n}: {v}" for n, v in zip(names, row, strict=True)) for row in rows]
+
+
+def _intervals(
+    title: str, table: pd.DataFrame, names: Sequence[str], reference: float | None, axes: Any
+) -> None:
+    places, values = np.arange(len(table)), table.iloc[:, 0]
+    if reference is not None:
+        axes.axvline(reference, color=GREY, linewidth=0.8, linestyle=":")
+    if "ci_lower" in table:
+        axes.hlines(places, table["ci_lower"], table["ci_upper"], color=BLUE, linewidth=2)
+    axes.plot(values, places, "o", color=BLUE)
+    for value, place in zip(values, places, strict=True) if len(table) <= 8 else ():
+        axes.annotate(
+            number(value), (value, place), (0, 6), textcoords="offset points", ha="center"
+        )
+    axes.set_yticks(places, [wrapped(name, 34) for name in names])
+    axes.set(title=title, ylim=(len(table) - 0.5, -0.7))
+    axes.margins(x=0.08)
+
+
+def _curve(effect: Effect, curve: pd.DataFrame, axes: Any) -> None:
+    doses = curve.index.to_numpy(dtype=float)
+    if "ci_lower" in curve:
+        axes.fill_between(doses, curve["ci_lower"], curve["ci_upper"], color=BLUE, alpha=0.2, lw=0)
+    axes.plot(doses, curve["mean"], color=BLUE)
+    (treatment,) = effect.study.query.treatments
+    seen = np.quantile(effect.study.table[treatment].data, np.linspace(0.025, 0.975, 96))
+    axes.plot(seen, np.full(96, 0.02), "|", color=GREY, transform=axes.get_xaxis_transform())
+    axes.set(
+        title="Dose-response curve",
+        xlabel=wrapped(f"{treatment} (ticks: percentiles of the data)", 60),
+        ylabel=wrapped(effect.outputs[0].label, 30),
+    )
+
+
+def _weights(weights: dict[str, Any], records: dict[str, Any], axes: Any) -> None:
+    """For each thing that is set, where the total weight lies. A long right tail is a bad sign."""
+    needs = sorted(weights, key=lambda need: -weights[need][0].max())[:_MOST_WEIGHTS]
+    logs = {need: np.log10(weights[need][0]) for need in needs}
+    low, high = (end([end(values) for values in logs.values()]) for end in (np.min, np.max))
+    edges = np.linspace(low - 0.1, high + 0.1, 41)
+    names = []
+    for place, need in enumerate(needs):
+        mass = np.histogram(logs[need], edges, weights=weights[need].prod(axis=0))[0]
+        record = records.get(need)
+        colour = ORANGE if record is not None and record.is_poor else BLUE
+        axes.stairs(
+            place - 0.8 * mass / mass.max(), 10**edges, baseline=place, fill=True, color=colour
+        )
+        names.append(wrapped(need, 30))
+        if record is not None:
+            names[-1] += f"\neffective size {record.effective_size:,.0f}"
+            names[-1] += f"\n{record.n_bounded:,.0f} rows clipped" * bool(record.n_bounded)
+    axes.set_yticks(np.arange(len(needs)) - 0.35, names)
+    axes.set(xscale="log", title="Weights and overlap", ylim=(len(needs) - 0.9, -1))
+    ticks = np.outer(10.0 ** np.arange(-2, 9), [1, 2, 5] if high - low < 2.5 else [1]).ravel()
+    ticks = ticks[(ticks >= 10 ** edges[0]) & (ticks <= 10 ** edges[-1])]
+    ticks = ticks if len(ticks) > 1 else np.round(10 ** edges[[2, -3]], 2)
+    axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
+    axes.minorticks_off()
+    axes.set_xlabel("A row's weight (height: share of the total weight)")

@@ -1,0 +1,80 @@
+"""The summary of an estimate, and that of its diagnostics."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from ..analysis.diagnostics import Diagnostics
+from ..analysis.effect import Effect
+from ..graph.admg import listing
+from ..planning.plan import ROUTES
+from .documents import Alert, Block, Report, Verbatim, number
+
+
+def question_of(effect: Effect) -> str:
+    return (
+        f"Effect on {listing(effect.study.query.outcomes)} of {effect.describe_regime(1)} against "
+        f"{effect.describe_regime(0)}, over {effect.population.label}"
+    )
+
+
+def summary_of(effect: Effect, effects: pd.DataFrame, level: float) -> list[Block]:
+    """``effects`` holds the errors and intervals that the user asked for."""
+    study, options = effect.study, effect.study.options
+    routes = listing(f"'{r}' ({ROUTES[r]})" for r in dict.fromkeys(p.route for p in effect.plans))
+    method = "double machine learning" if options.score == "dml" else f"the {options.score} score"
+    repeated = f", repeated {options.mc_iters} times" * (options.mc_iters > 1)
+    blocks: list[Block] = [
+        Verbatim("\n".join(plan.formula_text for plan in effect.plans)),
+        f"Estimated by {method} on {study.table.n_rows:,.0f} rows in {study.n_folds} folds"
+        f"{repeated}. Route: {routes}.",
+        _table(effect, effects, level),
+    ]
+    if "std_error" not in effects:
+        blocks.append("This score has only the bootstrap: ask for confidence_intervals=True.")
+    if effect.sets_a_dose:
+        blocks.append(
+            "The treatment is continuous, so each mean is smoothed over nearby doses, and its "
+            "error shrinks more slowly than root-n. The interval allows for the smoothing bias."
+        )
+    if effect.doubt > 0.05:
+        blocks.append(
+            f"An allowance for extrapolating into rows with no overlap makes up {effect.doubt:.0%} "
+            "of the variance."
+        )
+    return blocks
+
+
+def _table(effect: Effect, effects: pd.DataFrame, level: float) -> pd.DataFrame:
+    labels = effect.output_index
+    arms = effect.arm_table(level).rename(columns={"mean": "effect"})
+    names = [f"{label} with {effect.describe_regime(k)}" for k in (0, 1) for label in labels]
+    rows = pd.concat([arms, effects]).set_axis([*names, *(f"Effect on {y}" for y in labels)])
+    table = pd.DataFrame({"estimate": rows["effect"].map(number)})
+    if "std_error" in effects:
+        ends = (rows[side].map(number) for side in ("ci_lower", "ci_upper"))
+        table["std. error"] = rows["std_error"].map(number)
+        table[f"{100 * level:g}% interval"] = next(ends) + " to " + next(ends)
+        table["p-value"] = ["<0.001" if p < 0.001 else f"{p:.3f}" for p in rows["p_value"]]
+        table.loc[rows["std_error"].isna().to_numpy(), table.columns[1:]] = ""
+        table.iloc[: len(arms), -1] = ""
+    return table
+
+
+class DiagnosticsReport(Report, Diagnostics):
+    def _document(self) -> tuple[str, Sequence[Block]]:
+        blocks: list[Block] = [*map(Alert, self.flags.values())] or ["Nothing is flagged."]
+        for heading, table in (
+            ("Overlap", self.overlap),
+            ("Out-of-fold squared error, against a constant for each arm", self.nuisances),
+            ("Most influential rows", self.influential_rows),
+            ("Debiasing: the regressions alone, and what the weights add", self.correction),
+        ):
+            blocks += [heading, table] if len(table) else []
+        if self.smallest_denominator is not None:
+            blocks.append(f"Smallest denominator: {number(self.smallest_denominator)}")
+        if self.verma is not None:
+            blocks.append(f"Verma test on {listing(self.verma.free)}: p = {self.verma.p_value:.3g}")
+        return "Diagnostics", blocks
