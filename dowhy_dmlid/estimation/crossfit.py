@@ -85,14 +85,14 @@ class CrossFit:
     def fit(self, requests: Sequence[Request]) -> None:
         """Fit what is missing. A fold's regressions and its weights do not wait for each other."""
         new = [r.without_rows() for r in requests if r.key not in self._fitted]
-        if not new:
-            return
+        n_jobs = n_workers(self._n_jobs, len(self.sample.source) >= _FEWEST_ROWS_FOR_THREADS)
+        if not new or (n_jobs == 1 and len(self.sample.source) < _FEWEST_ROWS_FOR_THREADS):
+            return  # a small table's models are fitted as the scores ask for them
         tasks = [
             (self.shared, fold.number, fold.models, new, role)
             for role in ("regression", "propensity")
             for fold in self.folds
         ]
-        n_jobs = n_workers(self._n_jobs, len(self.sample.source) >= _FEWEST_ROWS_FOR_THREADS)
         fitted: list[Models] = fit_all(fit_models, tasks, n_jobs)
         for fold, models in zip(2 * self.folds, fitted, strict=True):
             fold.models.update(models)

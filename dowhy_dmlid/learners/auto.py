@@ -38,7 +38,7 @@ class _Model:
     def __call__(self, columns: Sequence[Array]) -> Array:
         link = self.basis.link(columns)
         if self.trees is not None:
-            link = link + self.trees(columns, link)
+            link = link + self.trees([columns[k] for k in self.basis.relevant], link)
         return expit(link) if self.bounds is None else np.clip(link, *self.bounds)
 
 
@@ -48,9 +48,13 @@ def _fit(task: Task, probability: bool) -> Predictor:
         return constant(low)
     n = len(task.target)
     most = max(_FEWEST_BASIS_ROWS, _MOST_BASIS_VALUES // (len(task.features) + 20))
+    if n <= most:
+        task = replace(task, columns=list(task.columns))
     basis = fit_basis(task if n <= most else _subsample(task, most), probability)
     link = in_chunks(lambda rows: basis.link(Gathered(task.columns, rows)), n)
-    trees = fit_trees(task, link, probability)
+    features = [task.features[k] for k in basis.relevant]
+    columns = Gathered(task.columns, slice(None)).only(basis.relevant)
+    trees = fit_trees(replace(task, features=features, columns=columns), link, probability)
     margin = (high - low) / 2
     return _Model(basis, trees, None if probability else (low - margin, high + margin))
 
@@ -60,7 +64,8 @@ def _subsample(task: Task, size: int) -> Task:
     distance = np.abs(task.target - task.target.mean())
     chance = np.minimum(1.0, size / 2 * (1 / len(distance) + distance / distance.sum()))
     rows = np.flatnonzero(np.random.default_rng(task.seed).random(len(chance)) < chance)
-    return replace(task, weights=task.weights / chance).take(rows)
+    task = replace(task, weights=task.weights / chance).take(rows)
+    return replace(task, columns=list(task.columns))
 
 
 @dataclass

@@ -25,6 +25,8 @@ from .stepwise import stepwise
 _ROUNDS = 6
 _ALONE = -1  # the family of a monomial that is not shrunk
 _IDLE = 0.03  # a proposed family that uses fewer degrees of freedom is dropped
+_FEWEST_RELEVANT = 6
+_RELEVANT_GAIN = 6.0  # a chi-square
 _LEAST_NOISE = 1e-4  # as a share of the target's variance: where a noiseless fit may stop
 
 
@@ -33,6 +35,7 @@ class BasisModel:
     features: Sequence[Feature]
     index: Expansion | None
     expansion: Expansion
+    relevant: Sequence[int]  # the inputs that show any effect, the strongest first
 
     def link(self, columns: Sequence[Array]) -> Array:
         """The prediction, as log odds if the target is a probability."""
@@ -60,7 +63,7 @@ def fit_basis(task: Task, probability: bool) -> BasisModel:
     fit.fit_random_effects(labels_only=False)
     expansion = fit.expansion()
     indexed = any(c.column == dictionary.index for m in expansion.monomials for c in m)
-    return BasisModel(task.features, index if indexed else None, expansion)
+    return BasisModel(task.features, index if indexed else None, expansion, fit.relevant_columns())
 
 
 def _numbers(features: Sequence[Feature], columns: Sequence[Array]) -> list[Array]:
@@ -116,7 +119,8 @@ class _Fit:
 
     def _losses(self, link: Array) -> Array:
         if self.probability:
-            return 2 * self.mass * (np.logaddexp(0, link) - self.target * link)
+            softplus = np.maximum(link, 0) + np.log1p(np.exp(-np.abs(link)))  # logaddexp is slow
+            return 2 * self.mass * (softplus - self.target * link)
         return self.mass * (self.target - link) ** 2
 
     def residuals(self) -> tuple[Array, Array]:
@@ -250,7 +254,7 @@ class _Fit:
                 losses.append(self._losses(rest + self.coefficients[rows] @ design))
             order = self.dictionary.orders[step.column]
             cost = np.cumsum((losses[0] - losses[1])[order[:-1]])
-            best = int(np.where(self.dictionary.can_step(step.column), cost, np.inf).argmin())
+            best = int(np.where(self.dictionary.can_step[step.column], cost, np.inf).argmin())
             step.knots[:] = self.dictionary.knots_after(step.column, best)
             if not np.array_equal(saved, step.knots):
                 self.design.replace(rows, [self.dictionary.values(self.monomials[k]) for k in rows])
@@ -301,6 +305,16 @@ class _Fit:
             if len(monomial) == 1 and monomial[0].column in columns
         ]
         return Expansion.weighted(0.0, slopes) if len(columns) > 1 else None
+
+    def relevant_columns(self) -> list[int]:
+        gram = self.design.gram(self.design.weights)
+        spreads = gram.diagonal() - gram[0] ** 2 / gram[0, 0]
+        gains = np.zeros(len(self.dictionary.columns))
+        for monomial, gain in zip(self.monomials, self.coefficients**2 * spreads, strict=True):
+            gains[[curve.column for curve in monomial]] += gain / self.dispersion
+        gains[list(self.random_effects)] = np.inf
+        order = np.argsort(-gains[: len(self.task.features)], kind="stable")
+        return order[: max(_FEWEST_RELEVANT, np.sum(gains[order] > _RELEVANT_GAIN))].tolist()
 
     def expansion(self) -> Expansion:
         terms = [*zip(self.coefficients[1:], self.monomials[1:], strict=True)]

@@ -69,7 +69,7 @@ def fit_trees(task: Task, link: Array, probability: bool) -> Trees | None:
         "min_data_in_leaf": 20,
         "lambda_l2": 5.0,
         "max_bin": 63,
-        "bin_construct_sample_cnt": 20_000,
+        "bin_construct_sample_cnt": int(np.clip(n // 16, 256, 20_000)),
         "boost_from_average": False,
         "force_col_wise": True,
         "deterministic": True,

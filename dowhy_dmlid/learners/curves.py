@@ -29,7 +29,7 @@ class Curve:
         if len(knots) > 2:
             return np.interp(x, knots, values)
         # Several times faster than a search among the knots.
-        line = np.minimum(np.maximum(x, knots[0]), knots[1])
+        line = x.clip(knots[0], knots[1])
         line -= knots[0]
         line *= (values[1] - values[0]) / (knots[1] - knots[0])
         line += values[0]

@@ -6,31 +6,42 @@ import numpy as np
 
 from .base import Array
 
-_DRIFT = 0.12  # of the weights, beyond which the Gram matrix is computed anew
+_DRIFT = 0.2  # of the weights, beyond which the Gram matrix is computed anew
+_BLOCK = 1024  # observations at a time, so that the scaled copy stays in the cache
 
 
 class Design:
     """One row for each monomial, one column for each observation. Row 0 is constant."""
 
     def __init__(self, n: int) -> None:
-        self.rows = np.ones((1, n))
+        self._store = np.empty((128, n))
+        self._store[0] = 1
         self.weights = np.zeros(n)
         self._gram = np.zeros((1, 1))
         self._stale = np.ones(1, dtype=bool)
 
+    @property
+    def rows(self) -> Array:
+        return self._store[: len(self._stale)]
+
     def extend(self, rows: list[Array]) -> None:
-        n_before = len(self.rows)
-        self.rows = np.vstack([self.rows, *rows])
-        gram = np.zeros((len(self.rows),) * 2)
-        gram[:n_before, :n_before] = self._gram
+        start, size = len(self._stale), len(self._stale) + len(rows)
+        if size > len(self._store):
+            old, self._store = self.rows, np.empty((2 * size, len(self.weights)))
+            self._store[:start] = old
+        np.stack(rows, out=self._store[start:size])
+        gram = np.zeros((size, size))
+        gram[:start, :start] = self._gram
         self._gram, self._stale = gram, np.append(self._stale, np.ones(len(rows), dtype=bool))
 
     def keep(self, kept: Array) -> None:
-        self.rows, self._stale = self.rows[kept], self._stale[kept]
-        self._gram = self._gram[kept][:, kept]
+        for new, old in enumerate(np.flatnonzero(kept).tolist()):
+            if new != old:
+                self._store[new] = self._store[old]
+        self._gram, self._stale = self._gram[kept][:, kept], self._stale[kept]
 
     def replace(self, positions: list[int], rows: list[Array]) -> None:
-        self.rows[positions], self._stale[positions] = rows, True
+        self._store[positions], self._stale[positions] = rows, True
 
     def gram(self, weights: Array) -> Array:
         """Under ``self.weights``, which become ``weights`` unless they are near them already.
@@ -38,12 +49,16 @@ class Design:
         Newton's method reaches the same optimum with a slightly old curvature.
         """
         drifted = np.abs(weights - self.weights).sum() > _DRIFT * weights.sum()
-        if drifted or self._stale.mean() > 0.5:
-            self.weights = weights
-            scaled = self.rows * np.sqrt(weights)
-            self._gram = scaled @ scaled.T
-        elif self._stale.any():
-            block = (self.rows[self._stale] * self.weights) @ self.rows.T
-            self._gram[self._stale], self._gram[:, self._stale] = block, block.T
-        self._stale[:] = False
+        parts = [slice(start, start + _BLOCK) for start in range(0, len(weights), _BLOCK)]
+        rows, stale = self.rows, self._stale
+        if drifted or stale.mean() > 0.5:
+            self.weights, root = weights, np.sqrt(weights)
+            scaled = (rows[:, part] * root[part] for part in parts)
+            self._gram = sum((block @ block.T for block in scaled), np.zeros_like(self._gram))
+        elif stale.any():
+            strip = np.zeros((stale.sum(), len(rows)))
+            for part in parts:
+                strip += (rows[stale, part] * self.weights[part]) @ rows[:, part].T
+            self._gram[stale], self._gram[:, stale] = strip, strip.T
+        stale[:] = False
         return self._gram

@@ -1,0 +1,227 @@
+"""Wall time and peak memory, side by side with peers: python benchmarks/speed.py [study ...]
+
+Run it on an idle machine. Our times run from the table to the interval, with default settings.
+"""
+
+import argparse
+import subprocess
+import sys
+import threading
+import time
+from functools import partial
+from multiprocessing import get_context
+
+import numpy as np
+import peers
+import psutil
+import speed_inputs as inputs
+from common import quiet, show
+from dowhy import CausalModel
+from graph_models import GRAPH_MODELS
+from joblib import cpu_count
+from lightgbm import LGBMClassifier, LGBMRegressor
+from policy_models import POLICY_MODELS
+from sklearn.base import clone
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.model_selection import KFold
+
+from dowhy_dmlid import DMLIDIdentifier, datasets, read_graph
+
+
+def seconds(function, repeats=3):
+    """The median, after a first call that is not counted if it is quick."""
+    times = []
+    for _ in range(repeats + 1):
+        start = time.perf_counter()
+        function()
+        times.append(time.perf_counter() - start)
+        if times[0] > 10:
+            return times[0]
+    return float(np.median(times[1:]))
+
+
+def model_of(data, graph=None, treatment="X"):
+    if graph is None:
+        return CausalModel(data, "X", "Y", common_causes=list(data.columns[:-2]))
+    graph = read_graph(graph) if isinstance(graph, str) else graph
+    return CausalModel(data, treatment, "Y", graph=graph)
+
+
+def ours(model, params=None, **arguments):
+    result = model.estimate_effect(method_name="dmlid", method_params=params, **arguments)
+    result.get_confidence_intervals()
+    return result
+
+
+def at_its_best(fit):
+    """A peer may spend the cores on each model's threads, or on its folds."""
+    return min(seconds(partial(fit, *split), 2) for split in ((cpu_count(), 1), (1, cpu_count())))
+
+
+def defaults():
+    rows = {}
+    for n in (500, 2000, 20_000, 200_000):
+        data = inputs.backdoor(n)
+        mine = seconds(partial(ours, model_of(data)), 5 if n < 50_000 else 2)
+        theirs = {"DoubleML": at_its_best(partial(peers.doubleml_lightgbm, data, 100))}
+        if n == 2000:
+            theirs["EconML"] = seconds(partial(peers.econml, data), 2)
+        rows[n] = {"dmlid": mine} | theirs | {f"{k}/dmlid": v / mine for k, v in theirs.items()}
+    show("Seconds with defaults, 20 covariates", rows)
+
+
+def _bare_fits(data, regression, propensity, folds):
+    w, x, y = data.iloc[:, :-2].to_numpy(), data.X.to_numpy(), data.Y.to_numpy()
+    for train, test in folds:
+        clone(propensity).fit(w[train], x[train]).predict_proba(w[test])
+        for arm in (train[x[train] == 0], train[x[train] == 1]):
+            clone(regression).fit(w[arm], y[arm]).predict(w[test])
+
+
+def _doubleml(data, models, folds, threads, jobs):
+    models = [
+        clone(m).set_params(n_jobs=threads) if hasattr(m, "num_leaves") else m for m in models
+    ]
+    peers.doubleml(data, *models, folds, jobs)
+
+
+def same_learner():
+    learners = {
+        "LightGBM": (LGBMRegressor(verbose=-1), LGBMClassifier(verbose=-1)),
+        "linear": (LinearRegression(), LogisticRegression()),
+    }
+    rows = {}
+    for n in (2000, 200_000):
+        data = inputs.backdoor(n)
+        folds = list(KFold(5, shuffle=True, random_state=0).split(data))
+        for name, models in learners.items():
+            params = {"model_regression": models[0], "model_propensity": models[1], "cv": folds}
+            mine = seconds(partial(ours, model_of(data), params), 2)
+            peer = at_its_best(partial(_doubleml, data, models, folds))
+            bare = seconds(partial(_bare_fits, data, *models, folds), 2)
+            rows[name, n] = {
+                "dmlid": mine,
+                "DoubleML/dmlid": peer / mine,
+                "dmlid/bare": mine / bare,
+            }
+    show("Seconds with the same learner and folds", rows)
+
+
+def discrete():
+    rows = {}
+    for make in (datasets.napkin, datasets.frontdoor):
+        for n in (2000, 10_000_000):
+            example = make(n)
+            data = example.data.assign(Y=(example.data.Y > 0).astype(int))
+            mine = seconds(partial(ours, model_of(data, example.graph)), 5)
+            grouped = seconds(lambda data=data: data.groupby(list(data)).size(), 5)
+            rows[make.__name__, n] = {"dmlid": mine, "dmlid/groupby": mine / grouped}
+    show("Seconds on all-discrete tables", rows)
+
+
+def identification():
+    rows = {}
+    for with_ratio in (False, True):
+        times, found = [], []
+        for seed in range(20):
+            query = inputs.large_graph(seed, with_ratio)
+            start = time.perf_counter()
+            estimand = DMLIDIdentifier().identify_effect(*query)
+            times.append(time.perf_counter() - start)
+            found.append((estimand.identified, " / " in str(estimand)))
+        rows["planted napkin" if with_ratio else "1 to 5 treatments"] = dict(
+            zip(["identified", "ratios"], np.sum(found, axis=0), strict=True),
+            median=np.median(times),
+            slowest=max(times),
+        )
+    show("Seconds to identify, on 20 graphs with 1,000 nodes, 3,000 edges and 100 hidden", rows)
+    rows = {}
+    for count in (2, 5, 10):
+        model = model_of(*inputs.stages(count))
+        fits = sum(ours(model).plan.plans[0].fits_per_fold().values())
+        rows[count] = {"fits per fold": fits, "seconds": seconds(partial(ours, model), 1)}
+    show("Stages of a sequential back-door, n = 5,000", rows)
+
+
+def _measured(n):
+    """In a fresh process: seconds, the frame's bytes, and the peak above the baseline."""
+    quiet()
+    process, done = psutil.Process(), threading.Event()
+    imported = process.memory_info().rss
+    data, graph = inputs.frontdoor(n)
+    model, peak = model_of(data, graph), [0]
+
+    def watch():
+        while not done.wait(0.01):
+            peak[0] = max(peak[0], process.memory_info().rss)
+
+    threading.Thread(target=watch).start()
+    start = time.perf_counter()
+    ours(model)
+    done.set()
+    return time.perf_counter() - start, data.memory_usage().sum(), peak[0] - imported
+
+
+def memory():
+    rows = {}
+    for n in (100_000, 1_000_000):
+        with get_context("spawn").Pool(1) as pool:
+            elapsed, frame, peak = pool.apply(_measured, (n,))
+        rows[n] = {"seconds": elapsed, "frame, MB": frame / 1e6, "peak/frame": peak / frame}
+    show("Front-door, 50 covariates. The peak is above the baseline after import", rows)
+
+
+def routes():
+    cases = {name: (make, 0, 1) for name, make in GRAPH_MODELS.items()} | POLICY_MODELS
+    rows = {}
+    for name, (make, control, treated) in (cases | {"dose": (datasets.dose, 0, 1)}).items():
+        rows[name] = {}
+        for n in (2000, 100_000):
+            example = make(n, 1)
+            model = model_of(example.data, example.graph, example.treatment)
+            run = partial(ours, model, control_value=control, treatment_value=treated)
+            rows[name][n] = seconds(run, 1)
+    show("Seconds by route", rows)
+
+
+def afterwards():
+    rows = {}
+    for n in (2000, 50_000):
+        model = model_of(inputs.backdoor(n))
+        result, once = ours(model), seconds(partial(ours, model))
+        refute = partial(model.refute_estimate, None, result, num_simulations=4, random_state=0)
+        strengths = {"effect_strength_on_treatment": [0.1] * 4, "effect_strength_on_outcome": 0.1}
+        for name in ("placebo_treatment_refuter", "random_common_cause", "data_subset_refuter"):
+            rows.setdefault(name, {})[n] = seconds(partial(refute, name), 1) / 4 / once
+        for name, options in (
+            ("bootstrap_refuter", {}),
+            ("dummy_outcome_refuter", {}),
+            ("add_unobserved_common_cause", strengths | {"plotmethod": None}),
+        ):
+            rows.setdefault(name, {})[n] = seconds(partial(refute, name, **options), 1) / 4 / once
+        for name, run in {
+            "conditional_effects": partial(result.conditional_effects, "W0"),
+            "cate": partial(result.cate, ["W0", "W1"]),
+            "sensitivity": result.sensitivity,
+            "diagnostics": partial(type(result).diagnostics.func, result),
+        }.items():
+            rows.setdefault(name, {})[n] = seconds(run, 1) / once
+    show("Time over that of one estimate; for refuters, of each simulation", rows)
+
+
+def importing():
+    code = "import time, dowhy; t = time.time(); import dowhy_dmlid; print(time.time() - t)"
+    ours = [float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(3)]
+    whole = seconds(lambda: subprocess.run([sys.executable, "-c", "import dowhy"], check=True), 2)
+    show("Seconds to import", {"": {"dowhy": whole, "then dowhy_dmlid": np.median(ours)}})
+
+
+STUDIES = (defaults, same_learner, discrete, identification, memory, routes, afterwards, importing)
+
+if __name__ == "__main__":
+    by_name = {study.__name__: study for study in STUDIES}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("studies", nargs="*", default=list(by_name), help=", ".join(by_name))
+    quiet()
+    for name in parser.parse_args().studies:
+        by_name[name]()
