@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,6 +24,7 @@ from .dictionary import Candidate, Dictionary, Family
 from .stepwise import stepwise
 
 _ROUNDS = 6
+_SURFACE_ROUNDS = (2,)  # and whenever nothing simpler is left
 _ALONE = -1  # the family of a monomial that is not shrunk
 _IDLE = 0.03  # a proposed family that uses fewer degrees of freedom is dropped
 _FEWEST_RELEVANT = 6
@@ -33,14 +35,16 @@ _LEAST_NOISE = 1e-4  # as a share of the target's variance: where a noiseless fi
 @dataclass(frozen=True)
 class BasisModel:
     features: Sequence[Feature]
-    index: Expansion | None
+    indexes: Sequence[Expansion | None]  # each gives one more column, if it is used
     expansion: Expansion
     relevant: Sequence[int]  # the inputs that show any effect, the strongest first
 
     def link(self, columns: Sequence[Array]) -> Array:
         """The prediction, as log odds if the target is a probability."""
         numbers = _numbers(self.features, columns)
-        return self.expansion(numbers if self.index is None else [*numbers, self.index(numbers)])
+        for index in self.indexes:
+            numbers.append(numbers[0] if index is None else index(numbers))
+        return self.expansion(numbers)
 
 
 def fit_basis(task: Task, probability: bool) -> BasisModel:
@@ -51,19 +55,28 @@ def fit_basis(task: Task, probability: bool) -> BasisModel:
 
     slopes = {line: fit.coefficients[fit.monomials.index((line,))] for line in dictionary.lines}
     fit.select(list(dictionary.line_candidates(slopes)), [])
-    index = fit.linear_index()
-    if index is not None:
-        dictionary.add_index(index(dictionary.columns))
-    for _ in range(_ROUNDS):
+    indexes: list[Expansion] = []
+    for round_ in range(_ROUNDS):
+        # The slopes, and later the curves, may act through a link other than the model's own.
+        if round_ < 2 and (index := fit.additive_part(curved=round_ > 0)) is not None:
+            indexes.append(index)
+            dictionary.add_index(index(dictionary.columns))
         families, candidates = dictionary.propose(fit.chosen(), *fit.residuals())
-        if not (families or candidates) or not fit.select(candidates, families):
-            break
-        fit.refine_steps()
+        grew = bool(families or candidates) and fit.select(candidates, families)
+        if grew:
+            fit.refine_steps()
+        if round_ in _SURFACE_ROUNDS or not grew:
+            families, candidates = dictionary.propose_surfaces(*fit.residuals())
+            if (families or candidates) and fit.select(candidates, families):
+                fit.refine_steps()
+            elif not grew:
+                break
         fit.fit_random_effects(labels_only=True)
     fit.fit_random_effects(labels_only=False)
     expansion = fit.expansion()
-    indexed = any(c.column == dictionary.index for m in expansion.monomials for c in m)
-    return BasisModel(task.features, index if indexed else None, expansion, fit.relevant_columns())
+    used = {curve.column for monomial in expansion.monomials for curve in monomial}
+    kept = [index if k in used else None for k, index in enumerate(indexes, len(task.features))]
+    return BasisModel(task.features, kept, expansion, fit.relevant_columns())
 
 
 def _numbers(features: Sequence[Feature], columns: Sequence[Array]) -> list[Array]:
@@ -133,7 +146,7 @@ class _Fit:
         for family in families:
             rows += [(monomial, len(self.names), 0.0) for monomial in family.monomials]
             self.names.append(family.name)
-            self.variances = np.append(self.variances, self.first_variance)
+            self.variances = np.append(self.variances, family.scale * self.first_variance)
         if rows:
             monomials, family_ids, prices = zip(*rows, strict=True)
             self.design.extend(list(map(self.dictionary.values, monomials)))
@@ -296,15 +309,19 @@ class _Fit:
         self.offset, self.link = self.offset + change, self.link + change
         return True
 
-    def linear_index(self) -> Expansion | None:
-        """The fitted slopes as one combination, if it mixes several columns."""
-        columns = {line.column for line in self.dictionary.lines}
-        slopes = [
+    def additive_part(self, curved: bool) -> Expansion | None:
+        """The one-column terms as they stand, if several columns have a line, or a curve."""
+        dictionary = self.dictionary
+        columns = {line.column for line in dictionary.lines} - dictionary.indexes
+        terms = [
             (coefficient, monomial)
             for coefficient, monomial in zip(self.coefficients, self.monomials, strict=True)
-            if len(monomial) == 1 and monomial[0].column in columns
+            if len({curve.column for curve in monomial}) == 1 and monomial[0].column in columns
         ]
-        return Expansion.weighted(0.0, slopes) if len(columns) > 1 else None
+        bent = {m[0].column for _, m in terms if len(m) > 1 or len(m[0].knots) > 2}
+        if len(bent if curved else columns) < 2:
+            return None
+        return deepcopy(Expansion.weighted(0.0, terms))  # thresholds will move, but these must not
 
     def relevant_columns(self) -> list[int]:
         gram = self.design.gram(self.design.weights)

@@ -4,20 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from itertools import combinations, product
 
 import numpy as np
-from scipy.special import ndtr
 
 from .base import Array, Feature
 from .curves import Curve, Monomial, evaluate
 from .steps import Found, Sorted
+from .waves import interacting, n_waves, product_gains, surface, waves
 
 MANY_LEVELS = 24  # beyond this a label is a random effect, not a set of indicators
 FEW_NUMBERS = 10  # up to this, a quantity gets indicators as well as a line
 _MOST_FACTORS = 150  # screening of products is quadratic in this
 _NEW_PER_ROUND = 12
 _MOST_REGIONS = 12
+_MOST_SURFACE_COLUMNS = 40
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,7 @@ class Family:
 
     name: Hashable
     monomials: Sequence[Monomial]
+    scale: float = 1.0  # of the variance that it starts from
 
 
 @dataclass(frozen=True)
@@ -52,7 +55,7 @@ class Dictionary:
         self.lines: list[Curve] = []
         self.indicators: dict[int, list[Curve]] = {}
         self.steps: list[Curve] = []
-        self.index: int | None = None
+        self.indexes: set[int] = set()
         self.orders: dict[int, Array] = {}
         self.can_step: dict[int, Array] = {}
         self._sorted: list[Sorted] = []
@@ -61,7 +64,7 @@ class Dictionary:
         self._splines: dict[int, list[Curve]] = {}
         self._offered: set[Hashable] = set()
         self._values: dict[Curve, Array] = {}
-        self._unclaimed: dict[Curve, Array] = {}
+        self._prepared_values: dict[Curve, Array] = {}
         self._add_quantities(
             k
             for k, feature in enumerate(features)
@@ -101,14 +104,14 @@ class Dictionary:
         return bool(varying)
 
     def add_index(self, values: Array) -> None:
-        """Offer a fitted linear combination as a column, for links other than the model's own."""
+        """Offer a fitted function of the columns as a column, for links other than the model's own."""
         self.columns.append(values)
         if self._add_quantities([len(self.columns) - 1]):
-            self.index = len(self.columns) - 1
+            self.indexes.add(len(self.columns) - 1)
 
     def values(self, monomial: Monomial) -> Array:
-        if len(monomial) == 1 and monomial[0] in self._unclaimed:
-            return self._unclaimed.pop(monomial[0])
+        if all(curve in self._prepared_values for curve in monomial):
+            return reduce(np.multiply, (self._prepared_values[curve] for curve in monomial))
         values = evaluate(monomial, self.columns)
         if len(monomial) == 1 and not monomial[0].is_switch:
             self._values[monomial[0]] = values.astype(np.float32)
@@ -143,11 +146,10 @@ class Dictionary:
         bends = _largest([found for steps, _ in searches for found in steps], _NEW_PER_ROUND)
         steps = [f for f in bends if f.gain > 7.5 + 1.7 * np.log(len(self.orders))]
         jumps = [f for _, found in searches for f in found if f.column in self._splines]
-        for column in (found.column for found in steps):
-            if column not in self._splines and column not in self.indicators:
-                self._splines[column] = self._spline(column)
-                families.append(Family(("spline", column), [(c,) for c in self._splines[column]]))
-        for found in (*steps, *(found for found in jumps if found.gain > 9)):
+        jumps = [found for found in jumps if found.gain > 9]
+        families += self._finer_splines((f.column for f in jumps if f.gain > 12), score, noise)
+        families += self._new_splines(found.column for found in steps)
+        for found in (*steps, *jumps):
             candidates.append(Candidate((self._step(found),), price))
         families += self._modified_families(score, noise)
         candidates += self._corners(chosen, score, noise)
@@ -171,7 +173,7 @@ class Dictionary:
         single = {id(curve.knots): curve for curve in switches}.values()
         regions: list[Monomial] = [m for m in chosen if len(m) == 2 and _is_region(m)]
         regions = [*regions, *((side,) for c in single for side in c.sides())][:_MOST_REGIONS]
-        if not (regions and self._sorted) or self._sorted[0].numbers == [self.index]:
+        if not (regions and self._sorted) or self._sorted[0].numbers[0] in self.indexes:
             return
         inside = np.array([self.values(region) for region in regions])
         columns = self._sorted[0]
@@ -182,39 +184,82 @@ class Dictionary:
                 yield from (Candidate((*regions[found.region], s), price) for s in step.sides())
                 yield Candidate((step,), price / 2)
 
+    def _waves(self, column: int, frequencies: range) -> list[Curve]:
+        return waves(column, self.columns[column], self.orders[column], frequencies)
+
     def _spline(self, column: int) -> list[Curve]:
-        """Waves over knots at normal quantiles, damped so that slow ones come first."""
-        n = len(self.mass)
-        n_knots = int(np.clip(2.6 * n**0.25, 8, 32))
-        reach = min(3.0, 0.95 * np.sqrt(np.log(n)))
-        levels = np.r_[0, ndtr(np.linspace(-reach, reach, n_knots)), 1]
-        ranks = self.orders[column][(levels * (n - 1)).astype(int)]
-        knots = np.unique(self.columns[column][ranks])
-        place = np.linspace(0, 1, len(knots))
-        waves = [
-            np.cos(np.pi * k * place) / k**1.5 for k in range(1, min(len(knots), n_knots * 3 // 4))
-        ]
-        line = next(line for line in self.lines if line.column == column)
-        standard = (knots - line.knots[0]) * np.diff(line.values) / np.diff(
-            line.knots
-        ) + line.values[0]
+        curves = self._waves(column, range(1, n_waves(len(self.mass))))
+        line = self._raw_lines[column]
+        standard = np.interp(curves[0].knots, line.knots, line.values)
         square = standard**2 / max(9.0, np.abs(standard).max() ** 1.5)
-        curves = [Curve(column, knots, values) for values in (square, *waves)]
-        # One search among the knots serves all the curves.
-        position, order = np.empty(n), self.orders[column]
-        position[order] = np.interp(self.columns[column][order], knots, np.arange(len(knots)))
-        left = np.minimum(position.astype(np.intp), len(knots) - 2)
-        position -= left
+        return self._prepared([curves[0].with_values(square), *curves])
+
+    def _prepared(self, curves: list[Curve]) -> list[Curve]:
+        """Evaluate curves that share their knots, with one search among the knots."""
+        for first in curves[:1]:
+            order, knots = self.orders[first.column], first.knots
+            position = np.empty(len(order))
+            ranked = self.columns[first.column][order]
+            position[order] = np.interp(ranked, knots, np.arange(len(knots)))
+            left = np.minimum(position.astype(np.intp), len(knots) - 2)
+            position -= left
         for curve in curves:
-            self._unclaimed[curve] = values = np.diff(curve.values).take(left)
+            self._prepared_values[curve] = values = np.diff(curve.values).take(left)
             values *= position
             values += curve.values.take(left)
         return curves
 
+    def _is_needed(self, block: Array, score: Array, noise: Array) -> bool:
+        """Whether the rows of ``block`` together explain clearly more than chance would."""
+        gains = (block @ score) ** 2 / (block**2 @ noise + 1e-300)
+        return bool(gains.sum() > len(block) + 3 * np.sqrt(2 * len(block)))
+
+    def _finer_splines(
+        self, columns: Iterable[int], score: Array, noise: Array
+    ) -> Iterator[Family]:
+        first = n_waves(len(self.mass))
+        for column in columns:
+            if ("finer", column) not in self._offered:
+                self._offered.add(("finer", column))
+                curves = self._prepared(self._waves(column, range(first - 2, 2 * first + 4)))
+                block = np.array([self._prepared_values[curve] for curve in curves]).reshape(
+                    -1, len(score)
+                )
+                if self._is_needed(block, score, noise):
+                    yield Family(("finer", column), [(c,) for c in curves], scale=first**3)
+
+    def propose_surfaces(self, score: Array, noise: Array) -> tuple[list[Family], list[Candidate]]:
+        """Interactions of any smooth shape, and the corner that may be the simpler account."""
+        columns = sorted(self.orders.keys() - self.indexes, key=lambda k: k not in self._splines)
+        orders = {column: self.orders[column] for column in columns[:_MOST_SURFACE_COLUMNS]}
+        families, candidates = [], []
+        frequencies = range(1, 3 + n_waves(len(score)) // 3)
+        price = 13 + 4 * np.log(len(orders) + 1)
+        for first, second, *ranks in interacting(orders, score, noise):
+            if (name := frozenset([first, second])) not in self._offered:
+                self._offered.add(name)
+                both = (self._prepared(self._waves(k, frequencies)) for k in (first, second))
+                families.append(Family(name, surface(*both), scale=4))
+                families += self._new_splines([first, second])
+            possible = [np.flatnonzero(self.can_step[column]) for column in (first, second)]
+            if all(map(len, possible)):
+                a, b = (
+                    self._step(Found(0, column, places[np.abs(places - rank).argmin()]))
+                    for column, places, rank in zip((first, second), possible, ranks, strict=True)
+                )
+                candidates += [Candidate((a, b), price), *(Candidate((c,), 2) for c in (a, b))]
+        return families, candidates
+
+    def _new_splines(self, columns: Iterable[int]) -> Iterator[Family]:
+        for column in columns:
+            if column not in self._splines and column not in self.indicators:
+                self._splines[column] = self._spline(column)
+                yield Family(("spline", column), [(curve,) for curve in self._splines[column]])
+
     def _modified_families(self, score: Array, noise: Array) -> Iterator[Family]:
         """Whole families that differ between the levels of a held input."""
         modified: dict[Hashable, list[Curve]] = {
-            "lines": [line for line in self.lines if line.column != self.index],
+            "lines": [line for line in self.lines if line.column not in self.indexes],
             **{("spline", column): curves[:5] for column, curves in self._splines.items()},
             **{("levels", column): curves for column, curves in self.indicators.items()},
         }
@@ -223,9 +268,7 @@ class Dictionary:
                 continue
             block = np.array([self._cached(curve) for curve in curves])
             block -= block.mean(axis=1, keepdims=True)
-            by = self._cached(held)
-            gains = (block @ (score * by)) ** 2 / (block**2 @ (noise * by**2) + 1e-300)
-            if gains.sum() > len(curves) + 3 * np.sqrt(2 * len(curves)):
+            if self._is_needed(block * self._cached(held), score, noise):
                 self._offered.add((held, name))
                 yield Family((held, name), [(held, curve) for curve in curves])
 
@@ -249,11 +292,7 @@ class Dictionary:
             dtype=np.float32,
         )
         block -= block.mean(axis=1, keepdims=True)
-        squares = block**2
-        scale = np.sqrt(noise.mean())
-        gains = ((block * (score / scale).astype(np.float32)) @ block.T) ** 2
-        gains /= (squares * (noise / scale**2).astype(np.float32)) @ squares.T + 1e-6
-        gains = np.triu(gains)
+        gains = np.triu(product_gains(block, score, noise))
         large = np.flatnonzero(gains > 2)
         for flat in large[np.argsort(-gains.ravel()[large])[:_NEW_PER_ROUND]]:
             i, j = divmod(int(flat), len(factors))
@@ -264,7 +303,7 @@ class Dictionary:
                 for left, right in product(self._forms(factors[i]), self._forms(factors[j])):
                     yield Candidate(left + right, price)
                 for k in (i, j):
-                    if k < len(simple) and simple[k].column != self.index:
+                    if k < len(simple) and simple[k].column not in self.indexes:
                         yield Candidate(factors[k], price / 2)
 
     def _forms(self, monomial: Monomial) -> list[Monomial]:
