@@ -48,8 +48,8 @@ def surface(first: Sequence[Curve], second: Sequence[Curve]) -> list[Monomial]:
 
 def interacting(
     orders: Mapping[int, Array], score: Array, noise: Array
-) -> Iterator[tuple[int, int, int, int]]:
-    """Pairs of columns over which the residuals form a surface, with the sharpest corner's ranks."""
+) -> Iterator[tuple[tuple[int, int], tuple[int, int]]]:
+    """Pairs of columns over which the residuals form a surface, with its sharpest corner."""
     columns, n = list(orders), len(score)
     if len(columns) < 2:
         return
@@ -64,7 +64,7 @@ def interacting(
     for flat in np.argsort(-gains, axis=None)[:_SURFACES_PER_ROUND]:
         i, j = divmod(int(flat), len(columns))
         if gains[i, j] > least:
-            yield columns[i], columns[j], *_sharpest_corner(ranks[i], ranks[j], score)
+            yield (columns[i], columns[j]), _sharpest_corner(ranks[i], ranks[j], score)
 
 
 def product_gains(block: Array, score: Array, noise: Array) -> Array:
