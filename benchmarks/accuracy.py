@@ -15,7 +15,8 @@ from graph_models import GRAPH_MODELS, HELD_OUT_GRAPHS, true_effect
 from joblib import Memory
 from peers import PEERS, run_peer
 
-RUNS = {500: 200, 2000: 200, 20_000: 40}
+RUNS = {500: 100, 2000: 200, 20_000: 40}
+GRAPH_RUNS = 300  # at n = 2,000, to judge each graph's coverage by itself
 PEER_RUNS, PEER_SIZE = 30, 2000
 
 
@@ -42,8 +43,7 @@ def ours(name, n, seed):
 
 
 def row(results):
-    found = summary(results[:, 0], results[:, 1]) | {"seconds": np.median(results[:, 2])}
-    return {name: value for name, value in found.items() if name != "honest"}
+    return summary(results[:, 0], results[:, 1]) | {"seconds": np.median(results[:, 2])}
 
 
 def rmse(errors):
@@ -60,12 +60,16 @@ def averaged(frame, means, geometric):
 
 
 def study(names, n, runs):
-    results = {name: repeat(ours, runs, name, n) for name in names if has_size(name, n)}
+    results = {
+        name: repeat(ours, GRAPH_RUNS if name in GRAPH_MODELS and n == 2000 else runs, name, n)
+        for name in names
+        if has_size(name, n)
+    }
     rows = {
         name: row(r) | {"rmse/limit": rmse(r[:, 0]) / rmse(r[:, 3])} for name, r in results.items()
     }
     frame = pd.DataFrame.from_dict(rows, orient="index")
-    show(f"dmlid, n = {n:,}, {runs} runs", frame)
+    show(f"dmlid, n = {n:,}", frame)
     show("Mean coverage, geometric mean ratio", averaged(frame, ["coverage"], ["rmse/limit"]))
     return results
 

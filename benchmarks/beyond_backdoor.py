@@ -1,29 +1,55 @@
-"""Bias and coverage: python benchmarks/beyond_backdoor.py [study ...] [--runs 400]"""
+"""Routes, populations and napkins: python benchmarks/beyond_backdoor.py [study ...] [--runs 300]"""
 
 import argparse
+import time
+from itertools import combinations, product
 
 import numpy as np
-from common import estimate, model_of, repeat, show, summary
-from graph_models import GRAPH_MODELS, NAPKIN, VARIED_MODELS
+import pandas as pd
+from common import estimate, model_of, quiet, repeat, show, summary
+from dowhy import CausalModel
+from graph_models import NAPKIN, VARIED_MODELS
 
-from dowhy_dmlid import datasets
-
-
-def average(name, seed):
-    result = estimate(model_of(GRAPH_MODELS[name](2000, seed)))
-    return result.value, result.get_standard_error()
+from dowhy_dmlid import NotEstimableError, datasets, read_graph
 
 
-def routes(runs):
+def _random_query(rng, n_treatments):
+    """4 to 9 nodes; each pair has an edge with chance 0.2 to 0.6, a confounder 0.05 to 0.35."""
+    nodes = [f"V{k}" for k in range(rng.integers(4, 10))]
+    chances = {"->": rng.uniform(0.2, 0.6), "<->": rng.uniform(0.05, 0.35)}
+    pairs = product(combinations(nodes, 2), chances)
+    edges = [f"{a} {arrow} {b}" for (a, b), arrow in pairs if rng.random() < chances[arrow]]
+    treatments = rng.choice(nodes[:-1], n_treatments, replace=False).tolist()
+    return nodes, "; ".join(nodes + edges), treatments
+
+
+def _attempt(n_treatments, seed):
+    """Whether an identifiable query on continuous columns is estimated, and the seconds taken."""
+    quiet()
+    rng = np.random.default_rng([n_treatments, seed])
+    while True:
+        nodes, graph, treatments = _random_query(rng, n_treatments)
+        data = pd.DataFrame(rng.standard_normal((400, len(nodes))), columns=nodes)
+        data[treatments] = data[treatments] > 0
+        model = CausalModel(data, treatments, nodes[-1], graph=read_graph(graph))
+        if model.identify_effect(method_name="dmlid").identified:
+            start = time.perf_counter()
+            try:
+                return np.isfinite(estimate(model, {"cv": 2}).value), time.perf_counter() - start
+            except NotEstimableError:
+                return False, time.perf_counter() - start
+
+
+def estimable(runs):
     rows = {}
-    for name, make in GRAPH_MODELS.items():
-        example = make(2000, 0)
-        values, errors = repeat(average, runs, name).T
-        truth = example.true_effect
-        route = estimate(model_of(example)).plan.route
-        rows[name] = {"route": route, "truth": truth, "naive": make(100_000, 0).naive_effect}
-        rows[name] |= summary(values - truth, errors)
-    show("Average effects, n = 2,000", rows)
+    for n_treatments in (1, 2):
+        estimated, seconds = repeat(_attempt, max(runs, 2000), n_treatments).T
+        rows[n_treatments] = {
+            "estimated": estimated.mean(),
+            "refused": (1 - estimated).sum(),
+            "slowest refusal": max(seconds[estimated == 0], default=0),
+        }
+    show("Identifiable queries with only the treatments discrete, by their number", rows)
 
 
 def targeted(name, seed):
@@ -88,12 +114,12 @@ def napkins(runs):
     show(f"Napkins, n = 2,000, {runs} runs", rows)
 
 
-STUDIES = {study.__name__: study for study in (routes, populations, napkins)}
+STUDIES = {study.__name__: study for study in (estimable, populations, napkins)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("studies", nargs="*", default=list(STUDIES), help=", ".join(STUDIES))
-    parser.add_argument("--runs", type=int, default=400)
+    parser.add_argument("--runs", type=int, default=300)
     arguments = parser.parse_args()
     for study in arguments.studies:
         STUDIES[study](arguments.runs)

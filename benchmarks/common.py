@@ -35,7 +35,7 @@ def repeat(function, runs, *arguments, jobs=-1):
 
 
 def summary(errors, std_errors):
-    """Honest: coverage is not significantly below 94% (one-sided, 1%), and at most 98.5%."""
+    """Honest: in 300 runs, not significantly below 94% (one-sided, 1%), and at most 98.5%."""
     covered = np.abs(errors) <= 1.959964 * std_errors
     honest = binom.cdf(covered.sum(), len(errors), 0.94) > 0.01 and covered.mean() <= 0.985
     return {
@@ -43,7 +43,8 @@ def summary(errors, std_errors):
         "std_error": std_errors.mean(),
         "rmse": np.sqrt(np.mean(errors**2)),
         "coverage": covered.mean(),
-        "honest": honest,
+        "runs": len(errors),
+        "honest": honest if len(errors) >= 300 else "",
     }
 
 

@@ -107,11 +107,8 @@ class DMLIDEstimator(CausalEstimator):
             )
         study = Study(query, Observations.of(frame, options.variable_types, given), options)
         counted: Any = given.get("freq_weight")
-        for plan in study.first_plans():
-            if np.ndim(counted) == 0 and counted in plan.types:
-                raise ValueError(
-                    f"freq_weight names {counted!r}, which is also a node of the graph."
-                )
+        if np.ndim(counted) == 0 and counted in query.graph.ancestors(query.outcomes):
+            raise ValueError(f"freq_weight names {counted!r}, which is also a node of the graph.")
         # As Series, arrays follow their rows into the subsets that refuters draw.
         self._fit_params = {
             k: v if np.ndim(v) == 0 else row_values(frame, k, v) for k, v in given.items()

@@ -26,7 +26,7 @@ _SMALL_DENOMINATOR = 0.025
 _FEWEST_ROWS_IN_A_SOUND_DENOMINATOR = 25
 _NO_SKILL = 0.02
 _CLEAR_SIGNAL = 4.0  # a t value
-_DOMINATING_SHARE = 0.25
+_DOMINATING_SHARE = 0.4
 _VERMA_LEVEL = 0.005  # the test runs unasked, so it should rarely cry wolf
 _INFLUENTIAL_ROWS = 5
 
@@ -71,7 +71,7 @@ def diagnose(effect: Effect) -> Diagnostics:
 
     rows = _influential_rows(effect, found)
     n_units = study.observations.n_units(np.ones(study.observations.size, dtype=bool))
-    if rows.variance_share.iloc[0] > max(_DOMINATING_SHARE, 20 / n_units):
+    if rows.variance_share.iloc[0] > max(_DOMINATING_SHARE, 25 / n_units):
         unit = "row" if study.observations.clusters is None else "group of the row"
         flags["influence"] = (
             f"The {unit} {rows.index[:1].tolist()[0]!r} gives {rows.variance_share.iloc[0]:.0%} of "

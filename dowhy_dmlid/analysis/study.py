@@ -49,7 +49,9 @@ class Study:
                 self.first_plans()
                 return
             self._use(enumerating)
-        self.first_plans()
+        # What can be done with a continuous treatment depends on the contrast.
+        if all(self.table[x].levels for x in self.effective):
+            self.first_plans()
 
     def _use(self, observations: Observations) -> None:
         self.observations, self.table = observations, observations.table
@@ -126,19 +128,11 @@ class Study:
         """For constant values of the treatments, or for a shift where only that can work."""
         try:
             return [self.plan(goal) for goal in self.goals()]
-        except NotEstimableError as refusal:
-            continuous = [x for x in self.effective if not self.table[x].levels]
-            if not continuous:
-                raise
-            try:
-                shifted = frozenset(continuous[:1])
-                return [self.plan(replace(goal, shifted=shifted)) for goal in self.goals()]
-            except NotIdentifiableError as error:
-                raise NotEstimableError(
-                    f"The treatment {continuous[0]!r} is continuous, and setting it to a number "
-                    f"can be estimated only by a back-door adjustment. {error} Declare them with "
-                    f"variable_types={{{continuous[0]!r}: 'discrete'}}."
-                ) from refusal
+        except NotEstimableError:
+            for shifted in (frozenset([x]) for x in self.effective if not self.table[x].levels):
+                with suppress(NotIdentifiableError):
+                    return [self.plan(replace(goal, shifted=shifted)) for goal in self.goals()]
+            raise
 
     def plan(self, goal: Goal) -> Plan:
         if goal not in self._plans:

@@ -23,12 +23,12 @@ from .fold import Fold, Models, Shared
 from .fold_scores import Piece, Request, Tally, first_pass, fit_models, leaf_scores
 from .sample import Sample
 from .scales import Bounds, OutcomeScale
-from .support import FEWEST_ROWS_IN_A_DENOMINATOR, Overlap, check_support, overlap_of
+from .support import FEWEST_ROWS_IN_A_DENOMINATOR, Overlap, check_support
 from .term_scores import Rows
-from .values import Dose
 
 T = TypeVar("T")
-_FEWEST_ROWS_FOR_THREADS = 500
+_FEW_ROWS = 500
+_FEWEST_ROWS_FOR_AUTO_THREADS = 3000  # below this, the auto learner mostly holds the GIL
 _FEWEST_ROWS_TO_SCORE_IN_THREADS = 20_000
 
 
@@ -59,6 +59,7 @@ class CrossFit:
         bounds = Bounds(sample, options.min_propensity)
         self.shared = Shared(sample, options.learners(), scales, bounds, seed)
         self._n_jobs = options.n_jobs
+        self._rows_for_threads = _FEWEST_ROWS_FOR_AUTO_THREADS if options.all_auto else _FEW_ROWS
         self._forget()
 
     def _forget(self) -> None:
@@ -68,7 +69,7 @@ class CrossFit:
 
     def __getstate__(self) -> dict[str, Any]:
         """Models are not copied or pickled: the seed fits the same ones again."""
-        return {name: vars(self)[name] for name in ("nodes", "sample", "shared", "_n_jobs")}
+        return vars(self) | dict.fromkeys(["folds", "_fitted", "_smoothers"])
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -85,15 +86,16 @@ class CrossFit:
     def fit(self, requests: Sequence[Request]) -> None:
         """Fit what is missing. A fold's regressions and its weights do not wait for each other."""
         new = [r.without_rows() for r in requests if r.key not in self._fitted]
-        n_jobs = n_workers(self._n_jobs, len(self.sample.source) >= _FEWEST_ROWS_FOR_THREADS)
-        if not new or (n_jobs == 1 and len(self.sample.source) < _FEWEST_ROWS_FOR_THREADS):
+        n_rows = len(self.sample.source)
+        n_jobs = n_workers(self._n_jobs, worthwhile=n_rows >= self._rows_for_threads)
+        if not new or (n_jobs == 1 and n_rows < _FEW_ROWS):
             return  # a small table's models are fitted as the scores ask for them
         tasks = [
-            (self.shared, fold.number, fold.models, new, role)
+            (fold.number, fold.models, new, role)
             for role in ("regression", "propensity")
             for fold in self.folds
         ]
-        fitted: list[Models] = fit_all(fit_models, tasks, n_jobs)
+        fitted: list[Models] = fit_all(fit_models, self.shared, tasks, n_jobs)
         for fold, models in zip(2 * self.folds, fitted, strict=True):
             fold.models.update(models)
         self._fitted.update(request.key for request in new)
@@ -115,13 +117,12 @@ class CrossFit:
         else:
             self._second_pass(request, pieces, tally, values, doubts)
         overlap = tuple(check_support(sample, request, tally))
-        for dose in (value for value in request.regime.values() if isinstance(value, Dose)):
-            if request.score == "dml":
-                for k, smoother in enumerate(self.smoothers(request)):
-                    weights = smoother.weights(dose.value)
-                    values[:, k] += smoother.correction(dose.value, weights)
-                size = overlap_of(weights, sample.counts).effective_size
-                overlap = tuple(replace(record, effective_size=size) for record in overlap)
+        if request.dose is not None and request.score == "dml":
+            for k, smoother in enumerate(self.smoothers(request)):
+                weights = smoother.weights(request.dose.value)
+                values[:, k] += smoother.correction(request.dose.value, weights)
+            size = (sample.counts @ weights) ** 2 / (sample.counts @ weights**2)
+            overlap = tuple(replace(record, effective_size=size) for record in overlap)
         return RowScores(values, doubts, overlap)
 
     def smoothers(self, request: Request) -> list[DoseSmoother]:

@@ -32,23 +32,53 @@ def n_workers(n_jobs: int | None, worthwhile: bool) -> int:
         return n_jobs
     backend, _ = get_active_backend(prefer="threads")
     # Within a refuter's own workers, the cores are taken already.
-    return -1 if not backend.uses_threads or (worthwhile and not backend.nesting_level) else 1
+    is_local = getattr(backend, "uses_threads", False)
+    return 1 if is_local and (backend.nesting_level or not worthwhile) else -1
 
 
-def fit_all(function: Callable[..., T], tasks: Sequence[tuple[Any, ...]], n_jobs: int) -> list[T]:
-    """``function(*task, threads)`` for each task, with the threads that one task may use."""
+def fit_all(
+    function: Callable[..., T], data: Any, tasks: Sequence[tuple[Any, ...]], n_jobs: int
+) -> list[T]:
+    """``function(data, *task, threads)`` for each task, with the threads that one may use."""
     cores = cpu_count()
     workers = min(len(tasks), n_jobs if n_jobs > 0 else max(cores + 1 + n_jobs, 1))
     threads = None if n_jobs == 1 else max(cores // workers, 1)
     backend, _ = get_active_backend(prefer="threads")
+    if n_jobs != 1 and _package(backend) == "ray":
+        import ray
+
+        data = ray.put(data)  # its backend would send the data again with each task
     mode = "generator" if backend.supports_return_generator else "list"
+    parallel = Parallel(n_jobs, prefer="threads", batch_size=1, return_as=mode)
     results: list[T] = []
-    with single_blas_thread(), progress(len(tasks), "Fitting") as bar:
-        parallel = Parallel(n_jobs, prefer="threads", batch_size=1, return_as=mode)
-        for result in parallel(delayed(_limited)(function, threads, *task) for task in tasks):
-            results.append(result)
-            bar.update()
+    try:
+        with single_blas_thread(), progress(len(tasks), "Fitting") as bar:
+            for result in parallel(delayed(_run)(function, data, task, threads) for task in tasks):
+                results.append(result)
+                bar.update()
+    except Exception as error:
+        if _package(error) not in ("distributed", "ray"):
+            raise
+        raise RuntimeError(
+            f"A worker died or was cut off before the fits were done ({type(error).__name__}), so "
+            "there is no estimate. Check the cluster and its memory, and run this again."
+        ) from error
     return results
+
+
+def _package(thing: object) -> str:
+    return type(thing).__module__.partition(".")[0]
+
+
+def _run(function: Callable[..., T], data: Any, task: Sequence[Any], threads: int | None) -> T:
+    if _package(data) == "ray":
+        import ray
+
+        data = ray.get(data)
+    # OpenMP keeps its limit for each thread, and a worker process has its own BLAS.
+    openmp = _thread_pools().select(user_api="openmp").limit(limits=threads)
+    with openmp, single_blas_thread():
+        return function(data, *task, threads)
 
 
 def map_here(function: Callable[..., T], tasks: Sequence[tuple[Any, ...]], n_jobs: int) -> list[T]:
@@ -57,12 +87,6 @@ def map_here(function: Callable[..., T], tasks: Sequence[tuple[Any, ...]], n_job
         if n_jobs == 1:
             return [function(*task) for task in tasks]
         return Parallel(n_jobs, backend="threading")(delayed(function)(*task) for task in tasks)
-
-
-def _limited(function: Callable[..., T], threads: int | None, *task: Any) -> T:
-    # OpenMP keeps its limit for each thread.
-    with _thread_pools().select(user_api="openmp").limit(limits=threads):
-        return function(*task, threads)
 
 
 @contextmanager

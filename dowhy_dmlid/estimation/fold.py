@@ -176,12 +176,12 @@ class Predictions:
         model = self.fold.density_ratio(spec, value if isinstance(value, Offset) else MARGINAL)
         key = id(model), tuple(setting.items())
         at = np.asarray(self.column(spec.node, setting.get(spec.node)))
-        marginal = self.fold.sample.marginal(spec.node)
         if key not in self._memory:
-            ratio = model(at, self._inputs(spec, setting))
-            self._memory[key] = np.where(marginal.holds(at), ratio, np.inf)
+            self._memory[key] = model(at, self._inputs(spec, setting))
         if isinstance(value, Drawn):
-            return self._memory[key] * marginal.tilt(at, value.a, value.b)
+            return self._memory[key] * self.fold.sample.marginal(spec.node).tilt(
+                at, value.a, value.b
+            )
         return self._memory[key]
 
     def predict(

@@ -44,6 +44,11 @@ class Request:
         regime = (Dose if isinstance(v, Dose) else v for v in self.regime.values())
         return self.plan, *regime, self.score, *self.draws.items()
 
+    @property
+    def dose(self) -> Dose | None:
+        doses = (v for x, v in self.regime.items() if isinstance(v, Dose) and x in self.plan.types)
+        return next(doses, None)
+
     def without_rows(self) -> Request:
         return replace(self, focus=np.zeros(0), population=np.zeros(0))
 
@@ -173,7 +178,7 @@ def leaf_scores(rows: Rows, request: Request) -> Terms:
     for leaf in request.plan.leaves:
         cells = request.cells(leaf)
         conditional, phi, doubts = np.empty((3, len(cells), n))
-        overlap = np.zeros((len(cells), len(leaf.chain.steps), 4))
+        overlap = np.zeros((len(cells), len(leaf.chain.steps), 6))
         for k, cell in enumerate(cells):
             score = rows.score(leaf.chain, cell, request.score)
             conditional[k], phi[k], doubts[k] = score.conditional, score.phi, score.doubt
@@ -182,7 +187,8 @@ def leaf_scores(rows: Rows, request: Request) -> Terms:
                     arriving, weighted = counts * weight.arriving, counts * weight.values
                     bounded = (arriving * weight.bounded).sum()
                     sums = arriving.sum(), bounded, weighted.sum(), weighted @ weight.values
-                    overlap[k, step] = sums
+                    lost = (weight.arrived - weight.values) * (request.dose is None)
+                    overlap[k, step] = *sums, counts @ lost, counts @ lost**2
         terms.phi[leaf], terms.overlap[leaf] = phi.T.copy(), overlap
         if leaf.chain.context:
             terms.conditional[leaf] = conditional.T.copy()
@@ -216,5 +222,5 @@ def _context_scores(
         # A weight of 1/D falls on a share D of the rows.
         weights = evaluation.values[operation].reshape(n, -1)
         sums = np.ones_like(weights), bounded.reshape(n, -1), np.ones_like(weights), weights
-        tally.overlap[operation] = np.array([counts @ values for values in sums])
+        tally.overlap[operation] = np.pad([counts @ values for values in sums], ((0, 2), (0, 0)))
     return scores, doubts

@@ -113,9 +113,8 @@ def weights_by_need(fit: CrossFit, requests: Sequence[Request]) -> dict[str, Arr
     for rows, request, chain, cell in _cells(fit, requests):
         for weight in weights_of(rows, chain, cell):
             values = weight.values
-            for index in weight.step.sets:
-                if isinstance(dose := cell[index], Dose):
-                    values = _dose_weights(fit, request, dose)[rows.positions]
+            if weight.step.moves and request.dose is not None:
+                values = _dose_weights(fit, request, request.dose)[rows.positions]
             used = (values > 0.01) & request.focus[rows.positions]
             if weight.step.sets and used.any():
                 need = need_of(fit.sample.table, weight.step, cell)
@@ -149,6 +148,6 @@ def adjustment_of(fit: CrossFit, request: Request) -> Adjustment:
             target, prediction = rows.fitted(chain, len(chain.steps) - 1, cell)
             weights[positions], odds[positions] = last.values, last.odds
             residuals[positions] = target - prediction
-    for dose in (value for value in cell.values() if isinstance(value, Dose)):
-        weights = _dose_weights(fit, request, dose)
+    if request.dose is not None:
+        weights = _dose_weights(fit, request, request.dose)
     return Adjustment(weights, odds, residuals * fit.shared.scales[chain.outcome].unit)

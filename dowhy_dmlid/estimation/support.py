@@ -24,17 +24,22 @@ from .values import Assigned, Cell, Value, describe_cell
 FEWEST_ROWS_IN_A_DENOMINATOR = 5
 _ROWS_BEYOND_CHANCE = 5  # an empty cell that should hold fewer may be empty by luck
 _SHARE_BOUNDED_TO_WARN = 0.01
+_SHARE_MISSING_TO_WARN = 0.15
 _FEWEST_EFFECTIVE_ROWS = 10
 
 
 @dataclass(frozen=True)
 class Overlap:
-    """How the weights behave where the formula needs ``need``."""
+    """How the weights behave where the formula needs ``need``.
+
+    Sound weights add up to the population. ``missing`` is any share that they clearly lack.
+    """
 
     need: str
     n_rows: float
     n_bounded: float
     effective_size: float
+    missing: float = 0.0
     term: str = "ratio"
     denominator: float | None = None
 
@@ -42,6 +47,7 @@ class Overlap:
     def is_poor(self) -> bool:
         return (
             self.n_bounded > _SHARE_BOUNDED_TO_WARN * self.n_rows
+            or self.missing > _SHARE_MISSING_TO_WARN
             or self.effective_size < _FEWEST_EFFECTIVE_ROWS
         )
 
@@ -50,11 +56,7 @@ class Overlap:
             f"{self.need}: weights bounded in {self.n_bounded:,.0f} of {self.n_rows:,.0f} rows "
             f"({self.n_bounded / max(self.n_rows, 1):.0%}), effective sample size "
             f"{self.effective_size:,.0f}"
-        )
-
-
-def overlap_of(weights: Array, counts: Array) -> Overlap:
-    return _overlap("", np.array([counts.sum(), 0, counts @ weights, counts @ weights**2]))
+        ) + f", {self.missing:.0%} of the weight missing" * (self.missing > _SHARE_MISSING_TO_WARN)
 
 
 def overlap_message(records: Iterable[Overlap]) -> str | None:
@@ -105,8 +107,9 @@ def check_support(sample: Sample, request: Request, tally: Tally) -> Iterator[Ov
 
 
 def _overlap(need: str, sums: Array) -> Overlap:
-    n_rows, n_bounded, total, squares = sums
-    return Overlap(need, n_rows, n_bounded, total**2 / squares if squares else 0.0)
+    n_rows, n_bounded, total, squares, lost, lost_squares = sums
+    missing = float(lost / (total + lost)) if lost > 6 * np.sqrt(lost_squares) else 0.0
+    return Overlap(need, n_rows, n_bounded, total**2 / squares if squares else 0.0, missing)
 
 
 def need_of(table: Columns, step: Step, cell: Cell) -> str:

@@ -28,6 +28,7 @@ class Weight:
     pinned: Array  # and also after what it pins
     setting: Setting  # the discrete values along the path, pins included
     arriving: Array  # on the path before the step
+    arrived: Array  # the weight until then
     bounded: Array | bool  # the row has almost no counterpart under what the step sets
     unsupported: Array | float  # the weight that arrived, times the share lost to the bound
 
@@ -51,16 +52,20 @@ def weights_of(rows: Predictions, chain: Chain, cell: Cell) -> Iterator[Weight]:
             moves += new
             at_target = _density(rows, new, {ratio.node: value for ratio, value in new})
             supported = supported * most / np.maximum(at_target, most)
+            for ratio, value in new:
+                target = np.asarray(rows.column(ratio.node, value))
+                supported = supported * rows.fold.sample.marginal(ratio.node).holds(target)
             # A single dose has no density: a kernel over all the folds stands in (see doses).
             is_dose = isinstance(new[0][1], Dose)
             density = 0.0 if is_dose else np.minimum(_density(rows, moves, {}), most)
         pins = {classifier.node: cell[index] for index, classifier in step.pinned}
         setting = setting | pins
         pinned = follows & rows.follow(pins)
-        unsupported = arrived * (1 - supported) if np.any(supported < 1) else 0.0
+        bounded = supported < 1
+        unsupported = arrived * (1 - supported) if np.any(bounded) else 0.0
         values = odds * density * follows
         yield Weight(
-            step, values, odds, follows, pinned, setting, arriving, supported < 1, unsupported
+            step, values, odds, follows, pinned, setting, arriving, arrived, bounded, unsupported
         )
         arriving = pinned
 
@@ -89,7 +94,7 @@ def _density(rows: Predictions, moves: Moves, at: Setting) -> Array | float:
     """
     at, ratio = dict(at), np.ones(len(rows.positions))
     for spec, value in reversed(moves):
-        ratio = ratio * np.minimum(rows.density_ratio(spec, value, at), 1e12)
+        ratio = ratio * rows.density_ratio(spec, value, at)
         if isinstance(value, Offset):
             here = at.get(spec.node)
             at[spec.node] = Offset((here.delta if isinstance(here, Offset) else 0) - value.delta)

@@ -50,8 +50,10 @@ def _fit(task: Task, probability: bool) -> Predictor:
     most = max(_FEWEST_BASIS_ROWS, _MOST_BASIS_VALUES // (len(task.features) + 20))
     if n <= most:
         task = replace(task, columns=list(task.columns))
-    basis = fit_basis(task if n <= most else _subsample(task, most), probability)
-    link = in_chunks(lambda rows: basis.link(Gathered(task.columns, rows)), n)
+        basis, link = fit_basis(task, probability)
+    else:
+        basis, _ = fit_basis(_subsample(task, most), probability)
+        link = in_chunks(lambda rows: basis.link(Gathered(task.columns, rows)), n)
     features = [task.features[k] for k in basis.relevant]
     columns = Gathered(task.columns, slice(None)).only(basis.relevant)
     trees = fit_trees(replace(task, features=features, columns=columns), link, probability)

@@ -35,37 +35,41 @@ class BasisModel:
         return self.expansion(numbers)
 
 
-def fit_basis(task: Task, probability: bool) -> BasisModel:
+def fit_basis(task: Task, probability: bool) -> tuple[BasisModel, Array]:
+    """The model, and its link in the task's rows."""
     dictionary = Dictionary(task.features, _numbers(task.features, task.columns), task.mass)
     proposer = Proposer(dictionary)
     fit = Fit(task, probability, dictionary, proposer.first())
     indexes: list[Expansion] = []
 
-    def add_index(index: Expansion | None) -> None:
-        if index is not None:
-            indexes.append(index)
-            dictionary.add_index(index(dictionary.columns))
+    def add_index(index: Expansion, values: Array) -> None:
+        indexes.append(index)
+        dictionary.add_index(values)
 
     def ranking() -> list[int]:
         return np.argsort(-fit.gains_by_column(), kind="stable").tolist()
 
+    def quadratic() -> list[Proposal]:
+        found = proposer.quadratic(ranking(), *fit.residuals())
+        if found is None:
+            return []
+        family, directions = found
+        for index in directions:
+            add_index(index, index(dictionary.columns))
+        return [family, *proposer.simple(fit.chosen(), *fit.residuals())]
+
     def joint() -> list[Proposal]:
-        given = ranking(), *fit.residuals()
-        proposals = list(proposer.joint(*given))
-        if (quadratic := proposer.quadratic(*given)) is not None:
-            for index in quadratic[1]:
-                add_index(index)
-            proposals += [quadratic[0], *proposer.simple(fit.chosen(), *given[1:])]
-        return proposals
+        return [*proposer.joint(ranking(), *fit.residuals()), *quadratic()]
 
     slopes = {line: fit.coefficients[fit.monomials.index((line,))] for line in dictionary.lines}
     fit.select(list(proposer.strong_lines(slopes)))
     for round_ in range(_ROUNDS):
         # The slopes, and later the curves, may act through a link other than the model's own.
-        add_index(fit.additive_part(curved=round_ > 0) if round_ < 2 else None)
+        if round_ < 2 and (additive := fit.additive_part(curved=round_ > 0)) is not None:
+            add_index(*additive)
         proposals = list(proposer.simple(fit.chosen(), *fit.residuals()))
         if len(proposals) > _CROWD and round_ == 0:
-            proposals += joint()
+            proposals += quadratic()
         grew = fit.select(proposals)
         if (round_ == _FIRST_JOINT_ROUND or not grew) and not (fit.select(joint()) or grew):
             break
@@ -76,7 +80,7 @@ def fit_basis(task: Task, probability: bool) -> BasisModel:
     used = {curve.column for monomial in expansion.monomials for curve in monomial}
     kept = [index if k in used else None for k, index in enumerate(indexes, len(task.features))]
     n_relevant = max(_FEWEST_RELEVANT, int(np.sum(fit.gains_by_column() > _RELEVANT_GAIN)))
-    return BasisModel(task.features, kept, expansion, ranking()[:n_relevant])
+    return BasisModel(task.features, kept, expansion, ranking()[:n_relevant]), fit.link + fit.shift
 
 
 def _numbers(features: Sequence[Feature], columns: Sequence[Array]) -> list[Array]:

@@ -16,6 +16,7 @@ _FEWEST_ROWS = 200
 _MOST_TREES = 400
 _MOST_VALIDATION_ROWS = 50_000
 _BATCH = 4  # trees between looks at the validation rows
+_LEAST_T_VALUE = 1.75  # of the gain on the validation rows
 _PATIENCE = 3  # looks without a gain
 
 
@@ -107,6 +108,6 @@ def fit_trees(task: Task, link: Array, probability: bool) -> Trees | None:
         elif done + _BATCH - n_best >= _BATCH * (_PATIENCE if n_best else 1):
             break
     gains = first - best
-    if gains.sum() <= np.sqrt(len(gains)) * gains.std():
+    if gains.sum() <= _LEAST_T_VALUE * np.sqrt(len(gains)) * gains.std():
         return None
     return Trees(booster.free_dataset(), n_best, scale, origin)

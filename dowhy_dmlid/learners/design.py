@@ -6,7 +6,7 @@ import numpy as np
 
 from .base import Array
 
-_DRIFT = 0.2  # of the weights, beyond which the Gram matrix is computed anew
+_DRIFT = 0.08  # of the weights, beyond which the Gram matrix is computed anew
 _BLOCK = 1024  # observations at a time, so that the scaled copy stays in the cache
 
 
@@ -48,7 +48,8 @@ class Design:
 
         Newton's method reaches the same optimum with a slightly old curvature.
         """
-        drifted = np.abs(weights - self.weights).sum() > _DRIFT * weights.sum()
+        # Each change counts relative to its own row: certain rows have tiny weights, and matter.
+        drifted = (np.abs(weights - self.weights) / (weights + self.weights)).mean() > _DRIFT
         parts = [slice(start, start + _BLOCK) for start in range(0, len(weights), _BLOCK)]
         rows, stale = self.rows, self._stale
         if drifted or stale.mean() > 0.5:

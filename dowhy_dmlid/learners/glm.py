@@ -58,7 +58,24 @@ class Fit:
         self._add(list(first))
         self.n_first_families = len(self.variances)
         self.solve(passes=4)
+        self._discount_clusters()
         self.fit_random_effects(labels_only=True)
+
+    def _discount_clusters(self) -> None:
+        """An input that is alike within clusters must not be fitted to the clusters' own noise."""
+        clusters, score = self.task.clusters, self._working()[0]
+        if clusters is None:
+            return
+        design_effect = (np.bincount(clusters, score) ** 2).sum() / max(score @ score, 1e-300)
+        sizes = np.maximum(np.bincount(clusters), 1)
+        inputs = zip(self.task.features, self.dictionary.columns, strict=False)
+        centred = (column - column.mean() for feature, column in inputs if not feature.held)
+        if design_effect > 2 and any(
+            (np.bincount(clusters, values) ** 2 / sizes).sum() > 0.7 * (values @ values)
+            for values in centred
+        ):
+            self.mass = self.mass / design_effect
+            self.solve(passes=4)
 
     def chosen(self) -> list[Monomial]:
         return [m for m, price in zip(self.monomials, self.prices, strict=True) if price > 0]
@@ -149,7 +166,7 @@ class Fit:
     def solve(self, passes: int) -> None:
         everything = np.ones(len(self.family), dtype=bool)
         sweeps = 1 if self.probability else passes
-        for _ in range(3 * passes):
+        for _ in range(6 * passes):
             fall = self._move_to(self._tune(*self._normal_equations(), sweeps, everything))
             if abs(fall) < self.dispersion:
                 break
@@ -231,18 +248,27 @@ class Fit:
                 break
             self.solve(passes=1)
 
-    def additive_part(self, curved: bool) -> Expansion | None:
-        """The one-column terms as they stand, if several columns have a line, or a curve."""
+    def additive_part(self, curved: bool) -> tuple[Expansion, Array] | None:
+        """The one-column terms and their sum, if several columns have a line, or a curve."""
         columns = {line.column for line in self.dictionary.input_lines}
-        terms = [
-            (coefficient, monomial)
-            for coefficient, monomial in zip(self.coefficients, self.monomials, strict=True)
+        terms = {
+            k: monomial
+            for k, monomial in enumerate(self.monomials)
             if len({curve.column for curve in monomial}) == 1 and monomial[0].column in columns
-        ]
-        bent = {m[0].column for _, m in terms if len(m) > 1 or len(m[0].knots) > 2}
+        }
+        bent = {m[0].column for m in terms.values() if len(m) > 1 or len(m[0].knots) > 2}
         if len(bent if curved else columns) < 2:
             return None
-        return deepcopy(Expansion.weighted(0.0, terms))  # thresholds will move, but these must not
+        coefficients = self.coefficients * np.isin(np.arange(len(self.monomials)), list(terms))
+        values = coefficients @ self.design.rows
+        # An index that is mostly fitted noise would seem to explain the residuals it came from.
+        if values.var() * self.design.weights.sum() / self.dispersion < 20 + 2 * len(columns):
+            return None
+        # Thresholds will move, but those of the index must not.
+        frozen = {
+            k: deepcopy(m) if m[0].is_switch or m[-1].is_switch else m for k, m in terms.items()
+        }
+        return Expansion.weighted(0.0, ((coefficients[k], m) for k, m in frozen.items())), values
 
     def gains_by_column(self) -> Array:
         """Roughly, the chi-square of all the terms in which each input takes part."""

@@ -24,6 +24,7 @@ _MOST_REGIONS = 12
 _MOST_SURFACE_COLUMNS = 40
 _MOST_QUADRATIC_COLUMNS = 24
 _MOST_CUBIC_COLUMNS = 12
+_MOST_CUBIC_ROWS = 4000
 
 
 @dataclass(frozen=True)
@@ -94,13 +95,14 @@ class Proposer:
         yield from self._surfaces(ranking, score, noise)
         lines = self._lines(ranking, _MOST_CUBIC_COLUMNS)
         if len(lines) >= 3 and self._is_new("cubic"):
-            block = self.dictionary.centred(_alone(lines))
+            few = slice(None, None, 1 + len(score) // _MOST_CUBIC_ROWS)
+            block = np.ascontiguousarray(self.dictionary.centred(_alone(lines))[:, few])
+            i, j = np.triu_indices(len(lines), 1)
+            gains = product_gains(block[i] * block[j], block, score[few], noise[few])
+            gains *= j[:, None] < np.arange(len(lines))
             price = 8 + 2 * np.log(len(lines) ** 3 / 6)
-            for k, third in enumerate(block[2:], 2):
-                gains = np.triu(product_gains(block[:k], score * third, noise * third**2), 1)
-                i, j = np.unravel_index(gains.argmax(), gains.shape)
-                if gains[i, j] > 0.6 * price:
-                    yield Candidate((lines[i], lines[j], lines[k]), price)
+            for pair, k in np.argwhere((gains > 0.6 * price) & (gains > gains.max() / 2))[:4]:
+                yield Candidate((lines[i[pair]], lines[j[pair]], lines[k]), price)
 
     def quadratic(
         self, ranking: Sequence[int], score: Array, noise: Array
@@ -113,7 +115,7 @@ class Proposer:
         if len(lines) < 3:
             return None
         block = self.dictionary.centred(_alone(lines))
-        gains = np.sort(product_gains(block, score, noise)[np.triu_indices(len(lines), 1)])
+        gains = np.sort(product_gains(block, block, score, noise)[np.triu_indices(len(lines), 1)])
         # A product or two can enter alone.
         if not (_beyond_chance(np.minimum(gains[:-2], 12), 4.0) and self._is_new("quadratic")):
             return None
@@ -207,7 +209,8 @@ class Proposer:
         factors = _alone(simple) + compound
         if not factors:
             return
-        gains = np.triu(product_gains(curves.centred(factors), score, noise))
+        block = curves.centred(factors)
+        gains = np.triu(product_gains(block, block, score, noise))
         large = np.flatnonzero(gains > 2)
         for flat in large[np.argsort(-gains.ravel()[large])[:_NEW_PER_ROUND]]:
             i, j = divmod(int(flat), len(factors))
@@ -248,6 +251,4 @@ class Proposer:
 
 def _gains(block: Array, score: Array, noise: Array) -> Array:
     """The chi-square of each row of a centred float32 block."""
-    scale = np.sqrt(noise.mean()) + 1e-300
-    sums = block @ (score / scale).astype(np.float32)
-    return sums**2 / (block**2 @ (noise / scale**2).astype(np.float32) + 1e-6)
+    return product_gains(np.ones_like(block[:1]), block, score, noise)

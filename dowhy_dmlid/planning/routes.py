@@ -174,11 +174,13 @@ class _Planner:
             return rule_term(graph, self.treatments, self.outcomes, goal.keep, dict(goal.reads))
         term = msbd_term(graph, self.treatments, self.outcomes, goal.keep)
         if term is None or len(self.treatments) > 1 or any(s.pinned for s in term.stages[:-1]):
+            can_shift = split_term(graph, frozenset(doses[:1]), self.outcomes, observed=True)
+            shift = "treatment_value=Shift(delta), which moves each unit's own value; or "
             raise NotEstimableError(
                 f"The treatment {listing(doses)} is continuous, and the effect of setting it to a "
                 "number can be estimated only if it is the one treatment and a back-door "
-                "adjustment identifies the effect. What can work here: treatment_value="
-                "Shift(delta), which moves each unit's own value; or levels, declared with "
+                "adjustment identifies the effect. What can work here: "
+                f"{shift if can_shift else ''}a few levels, which you can declare with "
                 f"variable_types={{{doses[0]!r}: 'discrete'}}."
             )
         return term

@@ -1,0 +1,113 @@
+"""The auto learner against known functions of many kinds."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import assert_near, estimate, plain
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.special import expit
+from sklearn.ensemble import RandomForestClassifier
+
+from dowhy_dmlid import OverlapWarning
+from dowhy_dmlid.learners.auto import AutoLearner
+from dowhy_dmlid.learners.base import Feature, Task
+
+FIXED = np.random.default_rng(1).standard_normal((300, 8))
+SHAPES = {
+    "slopes": lambda w, code: w.sum(axis=0),
+    "steps": lambda w, code: (w[0] > 0.8) - 1.0 * (np.abs(w[1]) < 0.5),
+    "corner": lambda w, code: 1.0 * ((w[0] > -0.3) & (w[1] < 0.6) & (w[2] > -0.8)),
+    "checkerboard": lambda w, code: np.sign(w[0] * w[1]),
+    "ripple": lambda w, code: np.sin(6 * w[0]),
+    "surface": lambda w, code: np.cos(1.5 * w[0]) * np.cos(1.5 * w[1]),
+    "bump": lambda w, code: np.exp(-(w[:3] ** 2).sum(axis=0) / 2),
+    "quadratic form": lambda w, code: np.einsum("in,ij,jn->n", w, FIXED[:8], w),
+    "ridge": lambda w, code: np.abs(FIXED[0] @ w),
+    "triple product": lambda w, code: w[0] * w[1] * w[2],
+    "integer codes": lambda w, code: FIXED[code, 0],
+    "slopes by code": lambda w, code: FIXED[code, 0] + FIXED[code, 1] * w[0],
+}
+
+
+def task_of(columns, target):
+    ones = np.ones(len(target))
+    return Task([Feature()] * len(columns), columns, target, ones, ones, None, 0)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_shapes_are_learned(shape):
+    """The signal's variance is 2.25 and the noise's is 1. Nine tenths of the signal are found."""
+    rng = np.random.default_rng(0)
+    w, code = rng.standard_normal((8, 6000)), rng.integers(60, size=6000)
+    truth = SHAPES[shape](w, code)
+    truth *= 1.5 / truth.std()
+    columns = np.vstack([w, code])
+    target = truth[:2000] + rng.standard_normal(2000)
+    predict = AutoLearner().regress(task_of(list(columns[:, :2000]), target), probability=False)
+    assert np.mean((predict(list(columns[:, 2000:])) - truth[2000:]) ** 2) < 0.225
+
+
+def test_noise_is_not_learned():
+    rng = np.random.default_rng(0)
+    for _ in range(10):
+        w = rng.standard_normal((15, 2000))
+        coin = AutoLearner().classify(task_of(list(w[:, :1000]), rng.integers(2, size=1000)), 2)
+        assert np.abs(coin(list(w[:, 1000:]), 1) - 0.5).mean() < 0.06
+
+
+@settings(max_examples=60, deadline=None, derandomize=True)
+@given(st.integers(3, 400), st.integers(0, 2**20), st.booleans())
+def test_awkward_columns_give_finite_predictions(n, seed, probability):
+    rng = np.random.default_rng(seed)
+    base = rng.standard_normal(n)
+    kinds = [base, base, np.zeros(n), 1e12 + base, 1e-12 * base, np.round(base), np.exp(8 * base)]
+    kinds += [1.0 * (np.arange(n) == 0), rng.standard_cauchy(n), np.maximum(base, 1.5)]
+    columns = [kinds[k] for k in rng.choice(len(kinds), rng.integers(1, 7))]
+    target = base * columns[0].clip(-2, 2) + rng.choice([0, 1]) * rng.standard_normal(n)
+    target = 1.0 * (target > 0.3) if probability else target
+    predict = AutoLearner().regress(task_of(columns, target), probability)
+    predictions = predict([3 * column[::-1] for column in columns])
+    margin = 0 if probability else np.ptp(target)
+    assert np.all((predictions >= target.min() - margin) & (predictions <= target.max() + margin))
+
+
+def test_a_region_with_no_overlap_widens_the_interval():
+    """Nobody with W > 0.5 is treated, and there the effect is larger, which no model can know."""
+    data = plain(20_000)
+    data.loc[data.W > 0.5, "X"] = 0
+    noise = np.random.default_rng(1).standard_normal(len(data))
+    data["Y"] = data.X * (2 + 0.5 * (data.W > 0.5)) + data.W + noise
+    with pytest.warns(OverlapWarning):
+        result = estimate(data)
+    low, high = result.get_confidence_intervals()
+    assert low < 2 + 0.5 * (data.W > 0.5).mean() < high < low + 0.8
+    assert "allowance for extrapolating" in str(result)
+
+
+def test_weights_that_fall_short_of_the_population_are_reported():
+    data = plain(5000)
+    data.loc[data.W.abs() < 0.5, "X"] = 0
+    forest = RandomForestClassifier(100, max_samples=30, min_samples_leaf=2)
+    with pytest.warns(OverlapWarning, match="X=1 given W.* of the weight missing"):
+        estimate(data, params={"model_propensity": forest})
+
+
+def test_a_treatment_given_to_whole_clusters():
+    rng = np.random.default_rng(0)
+    site = np.repeat(np.arange(80), 40)
+    w = rng.standard_normal((3, 80))[:, site]
+    x = (rng.random(80)[site] < expit(0.7 * w[0])).astype(int)
+    y = x + w[0] + 0.5 * rng.standard_normal(80)[site] + rng.standard_normal(len(site))
+    data = pd.DataFrame(
+        {"A": w[0], "B": w[1], "C": w[2], "D": rng.random(len(site)), "X": x, "Y": y}
+    )
+    params = {"fit_params": {"groups": site}}
+    assert_near(estimate(data, "{A B C D} -> {X Y}; X -> Y", params=params), 1, 0.25)
+
+
+def test_probabilities_and_their_intervals_stay_in_range():
+    data = plain(300)
+    result = estimate(data.assign(Y=1 * ((data.Y > 3) & (data.X == 1) | (data.Y.min() == data.Y))))
+    means = result.means.drop(columns="std_error")
+    assert means.min().min() == 0 < means.max().max() < 1
