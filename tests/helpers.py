@@ -1,3 +1,6 @@
+import re
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 from dowhy import CausalModel
@@ -6,6 +9,11 @@ from scipy.special import expit
 import dowhy_dmlid  # noqa: F401
 
 PLAIN = "W -> X; W -> Y; X -> Y"
+ROOT = Path(__file__).parents[1]
+
+
+def code_blocks(page):
+    return re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.S)
 
 
 def plain(n=1000, seed=0, slope=1.0):

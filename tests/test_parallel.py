@@ -10,7 +10,7 @@ import time
 
 import joblib
 import pytest
-from helpers import estimate, model_of, plain
+from helpers import ROOT, code_blocks, estimate, model_of, plain
 from sklearn.linear_model import LinearRegression
 
 from dowhy_dmlid import datasets
@@ -52,40 +52,24 @@ def copies_sent(monkeypatch):
     return sent
 
 
-def test_dask(tmp_path, copies_sent):
-    from dask.distributed import Client
-
-    local, linear = numbers(), numbers(model_regression=LinearRegression())
-    settings = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": str(tmp_path)}
-    with Client(n_workers=2, threads_per_worker=1, **settings), joblib.parallel_config("dask"):
-        assert numbers() == local
-        assert len(copies_sent) == 1
-        check_a_killed_worker(tmp_path / "killed", linear)
-
-
-def test_ray(tmp_path, copies_sent, monkeypatch):
-    import ray
-    from ray.util.joblib import register_ray
-
-    local, linear = numbers(), numbers(model_regression=LinearRegression())
+@pytest.mark.parametrize("backend", ["dask", "ray"])
+def test_a_cluster_as_the_manual_starts_it(backend, tmp_path, copies_sent, monkeypatch):
     monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
-    ray.init("local", num_cpus=2, include_dashboard=False, _node_ip_address="127.0.0.1")
+    (block,) = (b for b in code_blocks(ROOT / "docs/scale.md") if f'backend="{backend}"' in b)
+    local, linear = numbers(), numbers(model_regression=LinearRegression())
+    found, marker = {"model": model_of(EXAMPLE)}, tmp_path / "killed"
     try:
-        register_ray()
-        with joblib.parallel_config("ray"):
-            assert numbers() == local
-            assert len(copies_sent) == 1
-            check_a_killed_worker(tmp_path / "killed", linear)
+        exec(block, found)
+        assert (found["estimate"].value, found["estimate"].get_standard_error()) == local
+        assert len(copies_sent) == 1
+        with joblib.parallel_config(backend):
+            try:
+                assert numbers(model_regression=fatal_once(str(marker))) == linear
+            except RuntimeError as error:
+                assert "A worker died" in str(error)
+        assert marker.exists()
     finally:
-        ray.shutdown()
-
-
-def check_a_killed_worker(marker, expected):
-    try:
-        assert numbers(model_regression=fatal_once(str(marker))) == expected
-    except RuntimeError as error:
-        assert "A worker died" in str(error)
-    assert marker.exists()
+        found["client" if backend == "dask" else "ray"].shutdown()
 
 
 class Terminal(io.StringIO):

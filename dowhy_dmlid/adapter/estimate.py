@@ -168,7 +168,7 @@ class DMLIDEstimate(Report, CausalEstimate):
                 ends = f"{row.ci_lower:.4g} to {row.ci_upper:.4g}"
                 interval = f" ({100 * self._level():g}% interval {ends})"
             print(
-                f"Setting {effect.describe_regime(1)} instead of {effect.describe_regime(0)} "
+                f"Having {effect.describe_regime(1)} instead of {effect.describe_regime(0)} "
                 f"changes {quantity} by {row.effect:.4g}{interval}, over {effect.population.label}."
             )
 

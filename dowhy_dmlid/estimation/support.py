@@ -115,7 +115,8 @@ def _overlap(need: str, sums: Array) -> Overlap:
 def need_of(table: Columns, step: Step, cell: Cell) -> str:
     need = describe_cell(table, {index: cell[index] for index in step.sets})
     if step.history:
-        need += f" given {'..., ' * (len(step.history) > 4)}{listing(step.history[-4:])}"
+        many = f"{step.history[-1]} and {len(step.history) - 1} others"
+        need += f" given {many if len(step.history) > 3 else listing(step.history)}"
     return need
 
 

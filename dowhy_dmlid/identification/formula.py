@@ -13,7 +13,7 @@ back and forth between the natural value and the assigned one.
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -154,16 +154,16 @@ def parts(expression: Expression) -> list[Expression]:
     return list(seen)
 
 
-def spelled_out(expression: Expression) -> Expression:
+def spelled_out(expression: Expression, arranged: Callable[[Term], Term]) -> Expression:
     """The same formula with every sum but that over a term's leading covariates made explicit."""
     rewritten: dict[Expression, Expression] = {}
     for part in parts(expression):
         inner = [rewritten[operand] for operand in operands(part)]
         if isinstance(part, Term):
-            leading = 0 if part.stages[0].sets else 1
-            later = part.stages[leading:]
-            stages = (Stage(stage.sets, stage.summed + stage.pinned) for stage in later)
-            term, over = Term((*part.stages[:leading], *stages)), Term(later).summed
+            stages = arranged(part).stages
+            leading = 0 if stages[0].sets else 1
+            pinned = (Stage(stage.sets, stage.summed + stage.pinned) for stage in stages[leading:])
+            term, over = Term((*stages[:leading], *pinned)), Term(stages[leading:]).summed
             rewritten[part] = Sum(over, term) if over else term
         elif isinstance(part, Product):
             rewritten[part] = Product(tuple(inner))

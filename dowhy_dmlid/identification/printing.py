@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain, count, zip_longest
 
 from ..graph.admg import Node, listing
 from .formula import (
@@ -21,6 +22,7 @@ from .formula import (
     parts,
 )
 
+_MOST_NAMES_IN_PLACE = 3
 _LATEX_SPECIALS = {sign: f"\\{sign}" for sign in "#$%&_{}"} | {
     "\\": r"\backslash",
     "^": r"\hat{}",
@@ -83,7 +85,10 @@ def equations(
     do = notation.do.format(writer.names(treatments, scope))
     left = writer.probability(writer.names(outcomes, scope), [do, *writer.context])
     right = writer.write(formula, scope)
-    return [(left, right), *writer.definitions.values()]
+    sets = [
+        (label, notation.group.format(", ".join(names))) for names, label in writer.sets.items()
+    ]
+    return [(left, right), *writer.definitions.values(), *sets]
 
 
 def symbol_of(term: Term) -> str:
@@ -125,15 +130,30 @@ def assumptions(formulas: Sequence[Expression]) -> dict[str, str]:
 class _Writer:
     def __init__(self, formula: Expression, notation: Notation, context: Sequence[Node]) -> None:
         self.notation = notation
-        self.context = [notation.name(node) for node in context]
         self.definitions: dict[Expression, tuple[str, str]] = {}
+        self.sets: dict[tuple[str, ...], str] = {}  # the label of each long list of names
+        terms = [part for part in parts(formula) if isinstance(part, Term)]
+        self._taken = {str(node) for term in terms for node in (*term.indexes, *term.summed)}
+        self._taken.update(map(str, context))
+        self.context = self._shortened([notation.name(node) for node in context])
         # Written out in place, shared parts would make the text exponentially long.
         uses = Counter(operand for part in parts(formula) for operand in operands(part))
-        shared = [part for part, count in uses.items() if count > 1 and not isinstance(part, Term)]
+        shared = [
+            part for part, n_uses in uses.items() if n_uses > 1 and not isinstance(part, Term)
+        ]
         self._labels = {part: notation.label.format(k) for k, part in enumerate(shared, start=1)}
 
+    def _shortened(self, names: Sequence[str]) -> list[str]:
+        if len(names) <= _MOST_NAMES_IN_PLACE:
+            return list(names)
+        if tuple(names) not in self.sets:
+            labels = chain("CVSL", (f"C{k}" for k in count(1)))
+            self._taken.add(label := next(label for label in labels if label not in self._taken))
+            self.sets[tuple(names)] = label
+        return [self.sets[tuple(names)]]
+
     def names(self, indexes: Iterable[Index], scope: Scope) -> str:
-        return ", ".join(scope[index] for index in indexes)
+        return ", ".join(scope[index] for index in indexes if scope[index])
 
     def probability(self, drawn: str, given: Sequence[str]) -> str:
         return f"P({drawn}{self.notation.given}{', '.join(given)})" if given else f"P({drawn})"
@@ -176,12 +196,15 @@ class _Writer:
         """M[pinned | set; summed], with its definition as a sum of conditional probabilities."""
         unnamed = [i for i in term.indexes if isinstance(i, Natural) and i not in scope]
         scope = self._bind([*unnamed, *term.summed], scope)
+        for stage in term.stages:
+            names = self._shortened([scope[node] for node in stage.summed])
+            scope = {**scope, **dict(zip_longest(stage.summed, names, fillvalue=""))}
         earlier: dict[Node, str] = {}
         factors = []
         for stage in term.stages:
             earlier.update((node_of(index), scope[index]) for index in stage.sets)
             drawn = (*stage.summed, *stage.pinned)
-            given = [*earlier.values(), *self.context]
+            given = [*filter(None, earlier.values()), *self.context]
             factors.append(self.probability(self.names(drawn, scope), given))
             earlier.update((node_of(index), scope[index]) for index in drawn)
         definition = " ".join(factors)

@@ -140,6 +140,19 @@ def pruned(graph: ADMG, stages: Iterable[Stage], keep: Nodes = NONE) -> Term:
     return _merged(reversed(kept))
 
 
+def hoisted(graph: ADMG, context: Sequence[Node], term: Term) -> Term:
+    """The same term, with each sum taken before the settings that it does not depend on."""
+    stages = list(term.stages)
+    for k in range(len(stages) - 1, 0, -1):
+        stage, previous = stages[k], stages[k - 1]
+        earlier = (index for s in stages[:k] for index in (*s.sets, *s.pinned, *s.summed))
+        history, sets = {*context, *map(node_of, earlier)}, set(map(node_of, stage.sets))
+        if not sets & (history | graph.m_connected(stage.summed, history)):
+            stages[k - 1] = Stage(previous.sets, previous.pinned, previous.summed + stage.summed)
+            stages[k] = Stage(stage.sets, stage.pinned)
+    return _merged(stages)
+
+
 def _stage(graph: ADMG, sets: Sequence[Index], drawn: Nodes, outcomes: Nodes) -> Stage:
     return Stage(tuple(sets), graph.sorted(drawn & outcomes), graph.sorted(drawn - outcomes))
 

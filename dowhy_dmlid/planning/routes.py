@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from ..errors import NotEstimableError, NotIdentifiableError
 from ..graph.admg import ADMG, Node, Nodes, listing
@@ -19,7 +20,7 @@ from ..identification.formula import (
 )
 from ..identification.policies import rule_term, shift_term
 from ..identification.query import Query
-from ..identification.terms import effective_treatments, msbd_term, split_term
+from ..identification.terms import effective_treatments, hoisted, msbd_term, split_term
 from .chain import Layout
 from .circuit import circuit_of
 from .plan import Goal, Plan
@@ -264,7 +265,9 @@ class _Planner:
         goal = self.goal
         natural = map(Natural, self.treatments if goal.among_observed else goal.shifted)
         layout = Layout(goal.mean_of, context, self._arrange, self._is_continuous, goal.shifted)
-        compiled = spelled_out(formula) if self.plugin else formula
+        compiled = formula
+        if self.plugin:
+            compiled = spelled_out(formula, partial(hoisted, self.query.graph, context))
         circuit = circuit_of(compiled, self.treatments.union(natural), layout)
         used = {*goal.keep, *context}
         for part in parts(formula):

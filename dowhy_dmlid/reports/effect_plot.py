@@ -25,7 +25,8 @@ def plot_effect(
     effect: Effect, effects: pd.DataFrame, subgroups: pd.DataFrame | None, level: float
 ) -> Any:
     labels = effect.output_index
-    arms = [f"{label} with {effect.describe_regime(k)}" for k in (0, 1) for label in labels]
+    prefixes = [f"{label} with " * (len(labels) > 1) for label in labels]
+    arms = [prefix + effect.describe_regime(k) for k in (0, 1) for prefix in prefixes]
     percent = f", with {100 * level:g}% intervals" * ("ci_lower" in effects)
     panels: list[Callable[[Any], None]] = [
         partial(_intervals, f"Arms{percent}", effect.arm_table(level), arms, None),
@@ -73,7 +74,7 @@ def _intervals(
         axes.annotate(
             number(value), (value, place), (0, 6), textcoords="offset points", ha="center"
         )
-    axes.set_yticks(places, [wrapped(name, 34) for name in names])
+    axes.set_yticks(places, [wrapped(name, 28) for name in names])
     axes.set(title=title, ylim=(len(table) - 0.5, -0.7))
     axes.margins(x=0.08)
 
@@ -118,4 +119,4 @@ def _weights(weights: dict[str, Any], records: dict[str, Any], axes: Any) -> Non
     ticks = ticks if len(ticks) > 1 else np.round(10 ** edges[[2, -3]], 2)
     axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
     axes.minorticks_off()
-    axes.set_xlabel("A row's weight (height: share of the total weight)")
+    axes.set_xlabel("Weight of a row (height: share of the total)")

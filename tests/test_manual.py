@@ -1,0 +1,76 @@
+"""The manual's code, the examples, and the flow of imports that the manual promises."""
+
+import ast
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+from helpers import ROOT, code_blocks
+from matplotlib import pyplot
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+pytestmark = pytest.mark.filterwarnings("ignore:FigureCanvasAgg", "ignore:Poor overlap")
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if code_blocks(p)], ids=lambda page: page.name)
+def test_code_blocks_run(page, capsys):
+    namespace = {}
+    for block in code_blocks(page):
+        if "parallel_config" not in block:  # test_parallel runs these
+            exec(block, namespace)
+    pyplot.close("all")
+    assert "Y" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]+)#?([^)]*)\)", page.read_text("utf-8")):
+        assert (page.parent / path).exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", (page.parent / path).read_text("utf-8"), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+def example(name):
+    return runpy.run_path(str(ROOT / "examples" / f"{name}.py"))
+
+
+def test_quickstart():
+    found = example("quickstart")
+    low, high = found["estimate"].get_confidence_intervals()
+    assert low < found["example"].true_effect < high < found["example"].naive_effect
+
+
+def test_migration():
+    found = example("migration")
+    assert abs(found["after"].value - 6.5) < 0.7 < 5 < abs(found["before"].value - 6.5)
+
+
+def test_nhefs_curve():
+    """Those who cut down gain more weight, as in Hernán and Robins."""
+    curve = example("nhefs")["fewer"].curve([-15, 0])
+    pyplot.close("all")
+    assert curve["mean"][-15] > curve["ci_upper"][0]
+
+
+def test_paper_experiments():
+    """With blind regressions the plug-in stays wrong, and DML does not."""
+    found = example("paper_experiments")
+    equations, graph, treatments = found["GRAPHS"]["Plan"]
+    truth = found["datasets"].simulate(equations, graph, 1, 0, treatments).true_effect
+    errors = {row[1:3]: row[-1] for row in found["errors"]("Plan", 10_000, truth, 0)}
+    assert errors["Regressions misspecified", "plugin"] > 0.08
+    assert max(error for (_, score), error in errors.items() if score == "dml") < 0.06
+
+
+def test_imports_follow_the_flow():
+    flow = re.findall(r"^\| `(\w+)` \|", (ROOT / "docs/architecture.md").read_text("utf-8"), re.M)
+    assert len(flow) == len(list((ROOT / "dowhy_dmlid").glob("*/__init__.py")))
+    for rank, package in enumerate(flow):
+        for path in Path(ROOT, "dowhy_dmlid", package).glob("*.py"):
+            for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+                if isinstance(node, ast.ImportFrom) and node.level != 1:
+                    first = (node.module or "").partition(".")[0]
+                    assert first not in flow[rank + 1 :], path
+                    assert first != "dowhy" or package == "adapter", path
