@@ -1,12 +1,11 @@
 """Routes, populations and napkins: python benchmarks/beyond_backdoor.py [study ...] [--runs 300]"""
 
-import argparse
 import time
 from itertools import combinations, product
 
 import numpy as np
 import pandas as pd
-from common import estimate, model_of, quiet, repeat, show, summary
+from common import estimate, main, model_of, quiet, repeat, show, summary
 from dowhy import CausalModel
 from graph_models import NAPKIN, VARIED_MODELS
 
@@ -114,12 +113,5 @@ def napkins(runs):
     show(f"Napkins, n = 2,000, {runs} runs", rows)
 
 
-STUDIES = {study.__name__: study for study in (estimable, populations, napkins)}
-
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("studies", nargs="*", default=list(STUDIES), help=", ".join(STUDIES))
-    parser.add_argument("--runs", type=int, default=300)
-    arguments = parser.parse_args()
-    for study in arguments.studies:
-        STUDIES[study](arguments.runs)
+    main(__doc__, (estimable, populations, napkins), runs=300)

@@ -1,6 +1,9 @@
 """Running and summarising simulations."""
 
+import argparse
 import logging
+import sys
+import time
 import warnings
 
 import numpy as np
@@ -31,7 +34,10 @@ def estimate(model, params=None, **arguments):
 
 def repeat(function, runs, *arguments, jobs=-1):
     """The results of function(*arguments, seed) for each seed, as one array."""
-    return np.array(Parallel(jobs)(delayed(function)(*arguments, seed) for seed in range(runs)))
+    start = time.perf_counter()
+    results = Parallel(jobs)(delayed(function)(*arguments, seed) for seed in range(runs))
+    print(*arguments, f"{time.perf_counter() - start:.0f} s", file=sys.stderr)
+    return np.array(results)
 
 
 def summary(errors, std_errors):
@@ -51,3 +57,16 @@ def summary(errors, std_errors):
 def show(title, rows):
     frame = pd.DataFrame.from_dict(rows, orient="index") if isinstance(rows, dict) else rows
     print(f"\n{title}\n{frame.round(3).to_string()}", flush=True)
+
+
+def main(description, studies, **options):
+    """Run the studies named on the command line, or all. ``options`` become integer flags."""
+    by_name = {study.__name__: study for study in studies}
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("studies", nargs="*", default=list(by_name), help=", ".join(by_name))
+    for name, default in options.items():
+        parser.add_argument(f"--{name}", type=int, default=default)
+    arguments = vars(parser.parse_args())
+    quiet()
+    for name in arguments.pop("studies"):
+        by_name[name](**arguments)

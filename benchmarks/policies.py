@@ -1,9 +1,7 @@
 """Shifts, rules and doses at n = 5,000: python benchmarks/policies.py [study ...] [--runs 300]"""
 
-import argparse
-
 import numpy as np
-from common import estimate, model_of, repeat, show, summary
+from common import estimate, main, model_of, repeat, show, summary
 from econml.dml import LinearDML
 from policy_models import DOSE_MODELS, POLICY_MODELS, true_mean
 
@@ -62,12 +60,5 @@ def doses(runs):
     show(f"Dose-response contrasts, {runs} runs ({PEER_RUNS} for the peers)", rows)
 
 
-STUDIES = {study.__name__: study for study in (policies, doses)}
-
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("studies", nargs="*", default=list(STUDIES), help=", ".join(STUDIES))
-    parser.add_argument("--runs", type=int, default=300)
-    arguments = parser.parse_args()
-    for study in arguments.studies:
-        STUDIES[study](arguments.runs)
+    main(__doc__, (policies, doses), runs=300)

@@ -3,7 +3,6 @@
 Run it on an idle machine. Our times run from the table to the interval, with default settings.
 """
 
-import argparse
 import subprocess
 import sys
 import threading
@@ -15,7 +14,7 @@ import numpy as np
 import peers
 import psutil
 import speed_inputs as inputs
-from common import quiet, show
+from common import main, quiet, show
 from dowhy import CausalModel
 from graph_models import GRAPH_MODELS
 from joblib import cpu_count
@@ -219,9 +218,4 @@ def importing():
 STUDIES = (defaults, same_learner, discrete, identification, memory, routes, afterwards, importing)
 
 if __name__ == "__main__":
-    by_name = {study.__name__: study for study in STUDIES}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("studies", nargs="*", default=list(by_name), help=", ".join(by_name))
-    quiet()
-    for name in parser.parse_args().studies:
-        by_name[name]()
+    main(__doc__, STUDIES)

@@ -185,3 +185,11 @@ def test_readings_that_need_another_outcome():
     ):
         with pytest.raises(NotEstimableError, match=message):
             getattr(result, reading)()
+
+
+def test_a_new_fit_forgets_the_last_ones_weights():
+    data = plain().assign(weight=lambda rows: 1 + 5 * (rows.W > 0))
+    estimator = DMLIDEstimator(DMLIDIdentifier().identify_effect(PLAIN, "X", "Y"))
+    fits = ({}, {"sample_weight": "weight"}, {})
+    first, weighted, again = (estimator.fit(data, **fit).estimate_effect().value for fit in fits)
+    assert first == again != weighted

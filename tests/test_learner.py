@@ -18,6 +18,7 @@ SHAPES = {
     "slopes": lambda w, code: w.sum(axis=0),
     "steps": lambda w, code: (w[0] > 0.8) - 1.0 * (np.abs(w[1]) < 0.5),
     "corner": lambda w, code: 1.0 * ((w[0] > -0.3) & (w[1] < 0.6) & (w[2] > -0.8)),
+    "steps of a count": lambda w, code: (code > 40) + 0.5 * (code > 7),
     "checkerboard": lambda w, code: np.sign(w[0] * w[1]),
     "ripple": lambda w, code: np.sin(6 * w[0]),
     "surface": lambda w, code: np.cos(1.5 * w[0]) * np.cos(1.5 * w[1]),
@@ -35,6 +36,7 @@ def task_of(columns, target):
     return Task([Feature()] * len(columns), columns, target, ones, ones, None, 0)
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.mark.parametrize("shape", SHAPES)
 def test_shapes_are_learned(shape):
     """The signal's variance is 2.25 and the noise's is 1. Nine tenths of the signal are found."""
@@ -56,6 +58,7 @@ def test_noise_is_not_learned():
         assert np.abs(coin(list(w[:, 1000:]), 1) - 0.5).mean() < 0.06
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
 @settings(max_examples=60, deadline=None, derandomize=True)
 @given(st.integers(3, 400), st.integers(0, 2**20), st.booleans())
 def test_awkward_columns_give_finite_predictions(n, seed, probability):

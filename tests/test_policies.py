@@ -271,3 +271,24 @@ def test_every_rule_that_is_answered_has_its_true_value():
                 assert scores.means()[0] == pytest.approx([truth], abs=1e-9)
     assert refused >= 5
     assert min(routes.count(route) for route in ("time-varying", "msbd", "split")) >= 10
+
+
+def test_a_small_shift_at_the_edge_of_the_support_needs_no_right_regression():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"W": rng.standard_normal(5000), "X": rng.exponential(size=5000)})
+    data["Y"] = data.X**2 + rng.standard_normal(5000)
+    params = {"model_regression": LinearRegression()}
+    assert_near(estimate(data, params=params, treatment_value=Shift(0.1)), 0.21, 0.015)
+
+
+def test_a_rule_must_be_a_function_of_its_inputs():
+    data, rng = plain(), np.random.default_rng(0)
+    for function in (lambda rows: rng.integers(2, size=len(rows)), lambda rows: data.Y > 0):
+        with pytest.raises(ValueError, match="must depend on its inputs alone"):
+            estimate(data, treatment_value=Rule(function, "W"))
+
+
+def test_a_continuous_treatment_that_acts_only_through_another():
+    data, policy = plain(), [1.0, Rule(lambda rows: rows.W > 0, "W")]
+    arguments = {"control_value": [0.0, 0], "treatment_value": policy}
+    assert_near(estimate(data, "W -> X -> Y; W <-> Y", ["W", "X"], **arguments), 2, 0.1)

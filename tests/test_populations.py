@@ -182,3 +182,15 @@ def test_econml_trees_work_on_the_result():
         cate, rows, sample_treatment_costs=1
     )
     assert np.mean(advice.treat(rows.to_numpy()) == best) > 0.9
+
+
+def test_a_rare_level_that_is_never_treated_gets_no_confident_answer():
+    data = plain(6000)
+    data["W"] = np.where(np.arange(6000) < 50, "rare", np.where(data.W > 0, "high", "low"))
+    data.loc[data.W == "rare", "X"] = 0
+    rare = pd.DataFrame({"W": ["rare"]})
+    with pytest.raises(NotEstimableError, match="X=1 occurs in only 0 rows of the target"):
+        estimate(data, target_units=rare)
+    with pytest.warns(OverlapWarning, match="W='rare' has under 5 observations in an arm"):
+        cate = estimate(data).cate("W")
+    assert np.ptp(cate.effect_interval(rare)) > 10 > 20 * np.ptp(cate.effect_interval([["low"]]))

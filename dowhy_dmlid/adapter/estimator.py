@@ -86,7 +86,8 @@ class DMLIDEstimator(CausalEstimator):
         identified_estimand.query.require_identified()
         self.query = identified_estimand.query
         self.options = Options(**options)
-        self._fit_params = dict(fit_params or {})
+        self._first_fit_params = dict(fit_params or {})
+        self._fit_params: dict[str, Any] = {}  # of the latest fit; DoWhy's refuters replay them
         self._effect_modifier_names: list[Node] = []
         self._refit: Refit | None = None
         self._fitted_data: pd.DataFrame | None = None
@@ -99,7 +100,8 @@ class DMLIDEstimator(CausalEstimator):
         ``fit_params`` are ``sample_weight``, ``freq_weight`` and ``groups``: names or arrays.
         """
         reject_unknown(fit_params, ROW_OPTIONS, "fit_params")
-        given = {k: v for k, v in (self._fit_params | fit_params).items() if v is not None}
+        defaults = self._first_fit_params if self._refit is None else self._fit_params
+        given = {k: v for k, v in (defaults | fit_params).items() if v is not None}
         frame, query, options = data, self.query, self.options
         if self._refit is not None:
             frame, query, options, given = self._refit.inputs(
@@ -125,7 +127,7 @@ class DMLIDEstimator(CausalEstimator):
 
     def _study_of(self, data: pd.DataFrame | None) -> Study:
         if data is not None and data is not self._fitted_data:
-            self.fit(data, self._effect_modifier_names)
+            self.fit(data, self._effect_modifier_names, **self._fit_params)
         if self._fitted_data is None:
             raise ValueError("Call fit(data) first.")
         return self.study

@@ -45,6 +45,7 @@ class Question:
     keep: Nodes = NONE
     focus: Array | None = None
     observed: Regime | None = None
+    like: Array | None = None  # narrows the rows whose overlap matters, but not those scored
     joint_law: bool = False
     score: str | None = None  # in place of the option
     shares: Mapping[Operation, Array] = field(default_factory=dict)
@@ -105,8 +106,9 @@ def answer(study: Study, question: Question) -> Answer:
         for goal in goals
     ]
     parts = [part for _, found in columns for part in found if part.plan is not None]
+    population = question.focus if question.like is None else question.like
     for part in parts:
-        _require_rows(study, question, part, score)
+        _require_rows(study, population, part, score)
     if question.observed is not None:
         _require_enough(study, question.observed, question.focus)
     plans = [part.plan for part in parts if part.plan is not None]
@@ -119,8 +121,8 @@ def answer(study: Study, question: Question) -> Answer:
             Request(
                 plan,
                 {**part.regime, **{Natural(x): Offset(0) for x in plan.goal.shifted}, **natural},
-                _selected(part.rows, fit.sample),
-                _selected(question.focus, fit.sample),
+                _selected(part.rows, fit.sample) & _selected(question.like, fit.sample),
+                _selected(population, fit.sample),
                 score,
                 question.shares,
                 question.draws,
@@ -175,7 +177,7 @@ def _plan_among_observed(study: Study, goal: Goal) -> Plan:
         raise
 
 
-def _require_rows(study: Study, question: Question, part: _Part, score: str) -> None:
+def _require_rows(study: Study, population: Array | None, part: _Part, score: str) -> None:
     for x in study.effective:
         value = part.regime[x]
         if isinstance(value, Dose) and score == "ipw":
@@ -184,7 +186,7 @@ def _require_rows(study: Study, question: Question, part: _Part, score: str) -> 
                 "weight. What can work: the scores 'dml' and 'regression', or a Shift."
             )
         if isinstance(value, int | Assigned):
-            _require_enough(study, {x: value}, question.focus)
+            _require_enough(study, {x: value}, population)
 
 
 def _require_enough(study: Study, cell: Regime, focus: Array | None) -> None:

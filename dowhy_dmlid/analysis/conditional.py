@@ -10,9 +10,12 @@ import numpy as np
 import pandas as pd
 
 from ..errors import NotEstimableError, OverlapWarning
+from ..estimation.values import describe_cell
 from ..graph.admg import Node, listing
 from ..inference.cate import ConditionalEffect, fit_final_stage
 from ..inference.estimates import Scores
+from ..learners.base import Array
+from ..planning.variables import Kind
 from .answers import Answer, answer
 from .effect import Effect, warn_of_overlap
 from .modifiers import Modifiers, subgroups
@@ -46,7 +49,7 @@ def subgroup_effects(
             f"{_MOST_SUBGROUPS:,}. Name fewer modifiers, or use estimate.cate()."
         )
     in_population = np.ones(len(membership), bool) if population.rows is None else population.rows
-    arms = [study.follows({x: regime[x] for x in study.effective}) for regime in effect.regimes]
+    arms = _arms(effect)
     frames, thin = [], []
     contrast = np.kron([-1, 1], np.eye(len(answer.outputs)))
     for k in np.unique(membership[in_population]):
@@ -74,6 +77,28 @@ def subgroup_effects(
     )
 
 
+def _arms(effect: Effect) -> list[Array]:
+    study = effect.study
+    return [study.follows({x: regime[x] for x in study.effective}) for regime in effect.regimes]
+
+
+def _levels_without_an_arm(effect: Effect, modifiers: Sequence[Node]) -> Array:
+    """The rows at a modifier's level in which an arm is all but empty."""
+    table, counts = effect.study.table, effect.study.observations.counts
+    unseen = np.zeros(effect.study.observations.size, dtype=bool)
+    for column in (table[name] for name in modifiers if table[name].kind is Kind.DISCRETE):
+        sizes = [
+            np.bincount(column.data, a if counts is None else a * counts) for a in _arms(effect)
+        ]
+        thin = np.min(sizes, axis=0) < _FEWEST_UNITS_IN_AN_ARM
+        if thin.any():
+            cell = describe_cell(table, {column.name: int(thin.argmax())})
+            message = f"{cell} has under {_FEWEST_UNITS_IN_AN_ARM} observations in an arm"
+            warnings.warn(f"{message}: its effect is extrapolated.", OverlapWarning, stacklevel=4)
+        unseen |= thin[column.data]
+    return unseen
+
+
 def conditional_effect(
     effect: Effect, modifiers: Sequence[Node], model_final: Any
 ) -> ConditionalEffect:
@@ -89,12 +114,15 @@ def conditional_effect(
         raise ValueError("cate() needs one numeric or binary outcome.")
     answer = _answer(effect, modifiers)
     features = Modifiers([effect.study.table[name] for name in modifiers])
-    splits = [
-        (
-            Scores(np.diff(scores.values), scores.presence, scores.units),
-            features.of_rows(sample.source),
-        )
-        for scores, sample in zip(answer.scores, answer.samples, strict=True)
-    ]
+    unseen = _levels_without_an_arm(effect, modifiers)
+    splits = []
+    for scores, sample in zip(answer.scores, answer.samples, strict=True):
+        values = np.diff(scores.values)
+        # There the effect is not known at all: it may be off by as much as the scores vary.
+        doubts = unseen[sample.source] * values.std()
+        if scores.doubts is not None:
+            doubts = np.maximum(doubts, np.hypot(*scores.doubts.T))
+        contrast = Scores(values, scores.presence, scores.units, doubts[:, None])
+        splits.append((contrast, features.of_rows(sample.source)))
     options = effect.study.options
     return fit_final_stage(splits, features, model_final, options.mc_agg, options.random_state)

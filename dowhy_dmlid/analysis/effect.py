@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ from ..inference.estimates import Estimates
 from ..inference.projection import project
 from ..learners.base import Array
 from .answers import Answer, Output, Question, answer, clipped
-from .modifiers import flexible_basis
+from .modifiers import flexible_basis, rows_like
 from .population import population_of
 from .regimes import Regime, control_for, is_levels, marginal_of, supported
 from .study import Study
@@ -57,7 +58,11 @@ class Effect:
     def question(self, regimes: Sequence[Regime], modifiers: Sequence[Node] = ()) -> Question:
         population = self.population
         keep = population.covariates.union(modifiers)
-        return Question(regimes, keep, population.rows, population.observed)
+        like = None
+        if population.profile is not None:
+            self.study.require_baseline(population.covariates)
+            like = rows_like([self.study.table[v] for v in population.profile], population.profile)
+        return Question(regimes, keep, population.rows, population.observed, like)
 
     def estimates(self, answer: Answer, members: Array | None = None) -> Estimates:
         """Means over the population, or over those of its rows that ``members`` marks."""
@@ -117,7 +122,10 @@ class Effect:
             low, high = marginal.quantile(np.array(_CURVE_RANGE))
             values = np.linspace(low, high, _CURVE_POINTS)
             values = np.unique(values[supported(marginal, values, study.table.n_rows)])
-        regimes = [study.regime(value) for value in np.ravel(values).tolist()]
+        values = np.ravel(values).tolist()
+        if not values or not all(isinstance(value, Real) for value in values):
+            raise ValueError(f"A curve needs numbers as its values, not {values!r}.")
+        regimes = [study.regime(value) for value in values]
         found = answer(study, self.question(regimes))
         if self.warning is None:
             warn_of_overlap(found)

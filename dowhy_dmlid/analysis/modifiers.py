@@ -57,12 +57,12 @@ class Modifiers:
         names = []
         for column in self.columns:
             levels = [f"{column.name}={level}" for level in column.levels[1:]]
-            names += levels if _is_label(column) else [str(column.name)]
+            names += levels if column.is_label else [str(column.name)]
         return names
 
     def of_rows(self, rows: Array) -> Array:
         return self._matrix(
-            [c.data[rows] if _is_label(c) else c.values_at(rows) for c in self.columns]
+            [c.data[rows] if c.is_label else c.values_at(rows) for c in self.columns]
         )
 
     def of_new(self, given: Any) -> Array:
@@ -73,7 +73,7 @@ class Modifiers:
             raise ValueError(f"The frame must have the columns {listing(self.nodes)}.")
         frame = pd.DataFrame(given)
         is_encoded = all(map(pd.api.types.is_float_dtype, frame.dtypes)) and any(
-            map(_is_label, self.columns)
+            c.is_label for c in self.columns
         )
         if (
             is_encoded
@@ -89,26 +89,20 @@ class Modifiers:
 
     def _holds_levels(self, frame: pd.DataFrame) -> bool:
         return frame.shape[1] == len(self.columns) and all(
-            frame.iloc[:, k].isin(c.levels).all()
-            for k, c in enumerate(self.columns)
-            if _is_label(c)
+            frame.iloc[:, k].isin(c.levels).all() for k, c in enumerate(self.columns) if c.is_label
         )
 
     def _matrix(self, arrays: Sequence[Array]) -> Array:
         return np.column_stack(
             [
-                values[:, None] == np.arange(1, len(column.levels)) if _is_label(column) else values
+                values[:, None] == np.arange(1, len(column.levels)) if column.is_label else values
                 for column, values in zip(self.columns, arrays, strict=True)
             ]
         ).astype(float)
 
 
-def _is_label(column: Column) -> bool:
-    return column.declared or not column.is_numeric
-
-
 def _encoded(column: Column, series: pd.Series, as_level: bool = False) -> Array:
-    if as_level or _is_label(column):
+    if as_level or column.is_label:
         code_of = {level: code for code, level in enumerate(column.levels)}
         values = series.astype(object).map(code_of).to_numpy(dtype=float)
     else:
@@ -157,3 +151,16 @@ def flexible_basis(
         blocks += products
     basis = np.hstack(blocks)
     return basis[: len(rows)], basis[len(rows) :]
+
+
+def rows_like(columns: Sequence[Column], profile: pd.DataFrame) -> Array:
+    """The rows within the profile's levels and ranges, by which its overlap is judged."""
+    rows = np.ones(len(columns[0].data), dtype=bool)
+    for column in columns:
+        if column.kind is Kind.DISCRETE:
+            rows &= np.isin(column.data, _encoded(column, profile[column.name], as_level=True))
+        else:
+            seen, asked = column.values_at(slice(None)), _encoded(column, profile[column.name])
+            gaps = np.maximum(asked.min() - seen, seen - asked.max())
+            rows &= gaps <= max(0, np.quantile(gaps, 0.15 ** (1 / len(columns))))
+    return rows

@@ -19,6 +19,7 @@ from ..graph.admg import Node, listing
 from ..identification.policies import with_rules
 from ..identification.query import Query
 from ..interventions import Rule, Shift
+from ..learners.base import Array
 from ..planning.variables import Kind
 
 Regime = Mapping[Node, Value]
@@ -141,10 +142,25 @@ def _assigned(column: Column, rule: Rule, earlier: Regime, observations: Observa
         )
     table.require_usable(rule.inputs)
     rows = table.frame[list(rule.inputs)].copy()
-    for treatment, value in earlier.items():
-        if treatment in rule.inputs and isinstance(value, int | Assigned):
+    for treatment in set(earlier).intersection(rule.inputs):
+        value = earlier[treatment]
+        if isinstance(value, Dose):
+            rows[treatment] = value.value
+        else:
             codes = value.codes if isinstance(value, Assigned) else np.full(len(rows), value)
             rows[treatment] = pd.Index(table[treatment].levels)[codes]
+    order = np.random.default_rng(0).permutation(len(rows))
+    shuffled = rows.iloc[order].set_axis(rows.index)
+    codes = _chosen_levels(column, rule, rows)
+    if not np.array_equal(_chosen_levels(column, rule, shuffled), codes[order]):
+        raise ValueError(
+            f"The rule for {column.name!r} must depend on its inputs alone: not on chance, the "
+            "order of the rows, or other columns."
+        )
+    return Assigned(codes, rule.inputs, sha256(codes.tobytes()).digest())
+
+
+def _chosen_levels(column: Column, rule: Rule, rows: pd.DataFrame) -> Array:
     chosen = rule.function(rows)
     if isinstance(chosen, pd.Series) and len(chosen) == len(rows):
         chosen = chosen if chosen.index.equals(rows.index) else chosen.reindex(rows.index)
@@ -153,8 +169,6 @@ def _assigned(column: Column, rule: Rule, earlier: Regime, observations: Observa
             f"The rule for {column.name!r} must return one level for each of the {len(rows)} rows, "
             f"but returned the shape {np.shape(chosen)}."
         )
-    positions, levels = pd.factorize(
-        np.resize(np.asarray(chosen), len(rows)), use_na_sentinel=False
-    )
-    codes = np.array([column.code_of(level) for level in levels.tolist()])[positions]
-    return Assigned(codes, rule.inputs, sha256(codes).digest())
+    chosen = np.broadcast_to(np.ravel(chosen), len(rows))
+    positions, levels = pd.factorize(chosen, use_na_sentinel=False)
+    return np.array([column.code_of(level) for level in levels.tolist()])[positions]

@@ -15,7 +15,7 @@ from ..estimation.columns import Column
 from ..estimation.crossfit import CrossFit
 from ..estimation.observations import Observations
 from ..estimation.sample import make_samples
-from ..estimation.values import Assigned
+from ..estimation.values import Assigned, takes
 from ..graph.admg import NONE, Node, Nodes, listing
 from ..identification.query import Query
 from ..identification.terms import effective_treatments
@@ -105,7 +105,7 @@ class Study:
         follows = np.ones(self.observations.size, dtype=bool)
         for x, value in regime.items():
             if isinstance(value, int | Assigned):
-                follows &= self.table[x].data == getattr(value, "codes", value)
+                follows &= takes(self.table[x], value, slice(None))
         return follows
 
     def goals(self, joint_law: bool = False) -> list[Goal]:

@@ -41,6 +41,10 @@ class Column:
     def is_numeric(self) -> bool:
         return not self.levels or self.numbers is not None
 
+    @property
+    def is_label(self) -> bool:
+        return self.declared or not self.is_numeric
+
     def values_at(self, rows: Array | slice) -> Array:
         """The numbers that a mean averages. Of two labels, the second counts as 1."""
         data = self.data[rows]
@@ -171,8 +175,7 @@ class Table:
                 f"{listing(invalid)}. Impute them or drop those rows."
             )
         for column in columns:
-            is_label = column.declared or not column.is_numeric
-            if is_label and len(column.levels) > max(FEW_LEVELS, self.n_rows * 0.6):
+            if column.is_label and len(column.levels) > max(FEW_LEVELS, self.n_rows * 0.6):
                 raise NotEstimableError(
                     f"The column {column.name!r} has {len(column.levels)} different labels in "
                     f"{self.n_rows:.0f} rows, such as {column.levels[0]!r}, so nothing can be "

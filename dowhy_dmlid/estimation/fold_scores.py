@@ -46,8 +46,9 @@ class Request:
 
     @property
     def dose(self) -> Dose | None:
-        doses = (v for x, v in self.regime.items() if isinstance(v, Dose) and x in self.plan.types)
-        return next(doses, None)
+        moves = (m for leaf in self.plan.leaves for step in leaf.chain.steps for m in step.moves)
+        values = (self.regime.get(move.index) for move in moves)
+        return next((value for value in values if isinstance(value, Dose)), None)
 
     def without_rows(self) -> Request:
         return replace(self, focus=np.zeros(0), population=np.zeros(0))

@@ -19,7 +19,7 @@ from ..planning.variables import Kind
 from .columns import Columns
 from .fold_scores import Request, Tally
 from .sample import Sample
-from .values import Assigned, Cell, Value, describe_cell
+from .values import Cell, Value, describe_cell, takes
 
 FEWEST_ROWS_IN_A_DENOMINATOR = 5
 _ROWS_BEYOND_CHANCE = 5  # an empty cell that should hold fewer may be empty by luck
@@ -150,7 +150,9 @@ def _gaps(sample: Sample, focus: Array, chain: Chain, cell: Cell) -> Iterator[tu
     for step in chain.steps:
         if step.held:
             setting.update((node_of(index), cell[index]) for index in step.held)
-            present = np.all([_takes(sample, *pair) for pair in setting.items()], axis=0)
+            present = np.all(
+                [takes(sample.table[v], x, sample.source) for v, x in setting.items()], axis=0
+            )
             if not (present & focus).any():
                 yield reach, setting
                 return
@@ -176,12 +178,6 @@ def _gaps(sample: Sample, focus: Array, chain: Chain, cell: Cell) -> Iterator[tu
             if not arrived.any():
                 return
             reach *= (sample.counts @ arrived) / (sample.counts @ before)
-
-
-def _takes(sample: Sample, node: Node, value: Value) -> Array:
-    return sample.data(node) == (
-        value.codes[sample.source] if isinstance(value, Assigned) else value
-    )
 
 
 def _stratifications(

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from ..graph.admg import Node, listing
 from ..identification.formula import Index, node_of
 from ..learners.base import Array
-from .columns import Columns
+from .columns import Column, Columns
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,11 @@ CENTRAL = Drawn(3, 3)  # every history reaches the middle of a column, but few r
 Value = int | Assigned | Offset | Dose | Drawn
 Cell = Mapping[Index, Value]  # a value for each index of a term
 Setting = Mapping[Node, Value]  # inputs that are held, instead of read from the rows
+
+
+def takes(column: Column, value: Value, rows: Array | slice) -> Array:
+    """Whether the table's ``rows`` were seen at a level, or at the one that a rule gives them."""
+    return column.data[rows] == (value.codes[rows] if isinstance(value, Assigned) else value)
 
 
 def describe_cell(table: Columns, cell: Cell) -> str:

@@ -30,4 +30,9 @@ def project(scores: Scores, basis: Array, targets: Array) -> tuple[Array, Array]
     residuals = (scores.values - basis @ coefficients) / np.maximum(1 - leverage, 0.1)[:, None]
     pull = basis @ inverse @ targets.T * scores.presence[:, None]
     influence = (pull[:, :, None] * residuals[:, None, :]).reshape(len(basis), -1)
-    return (targets @ coefficients).ravel(), units.covariance(influence)
+    covariance = units.covariance(influence)
+    if scores.doubts is not None:
+        doubts = targets @ inverse @ weighted.T @ scores.doubts
+        same_column = np.kron(np.ones((len(targets),) * 2), np.eye(doubts.shape[1]))
+        covariance += np.outer(doubts, doubts) * same_column
+    return (targets @ coefficients).ravel(), covariance

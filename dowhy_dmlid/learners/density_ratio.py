@@ -74,11 +74,22 @@ def fit_density_ratio(
 def fit_shift_ratio(
     learner: Learner, task: Task, surprise: Surprise, delta: float
 ) -> DensityRatioModel:
-    """The same for a shift. Copies that barely moved cannot be told apart, so they move further.
+    """The same for a shift. Near copies are hard to tell apart, so a longer shift competes.
 
-    The log ratio is about the shift times the log density's slope at the midpoint, so it scales
-    back. An odd multiple keeps whole numbers whole.
+    For a smooth density the log ratio is about the shift times a slope at the midpoint, so it
+    scales back. An odd multiple keeps whole numbers whole. The lower Riesz loss wins.
     """
-    times = 2 * round(_LEAST_SHIFT * surprise.usual_spread / abs(delta) / 2 - 0.5 + 1e-9) + 1
-    model = fit_density_ratio(learner, task, surprise, task.target + times * delta)
-    return replace(model, power=1 / times, offset=(times - 1) * delta / 2)
+    direct = fit_density_ratio(learner, task, surprise, task.target + delta)
+    least = _LEAST_SHIFT * surprise.usual_spread * min(1.0, 3000 / len(task.target)) ** 0.5
+    times = 2 * round(least / abs(delta) / 2 - 0.5 + 1e-9) + 1
+    if times == 1:
+        return direct
+    longer = fit_density_ratio(learner, task, surprise, task.target + times * delta)
+    longer = replace(longer, power=1 / times, offset=(times - 1) * delta / 2)
+    rows = task.take(np.arange(0, len(task.target), 1 + len(task.target) // _MOST_ROWS))
+
+    def loss(model: DensityRatioModel) -> float:
+        here, there = (model(rows.target + step, rows.columns) for step in (0, delta))
+        return float(rows.mass @ (here**2 - 2 * there))
+
+    return min(direct, longer, key=loss)

@@ -221,8 +221,9 @@ class Fit:
             rest = self.link - self.coefficients[rows] @ self.design.rows[rows]
             saved, losses = step.knots.copy(), []
             values = columns[step.column]
-            for beyond in (values.max(), np.nextafter(values.min(), -np.inf)):
-                step.knots[:] = beyond, np.nextafter(beyond, np.inf)
+            span = values.max() - values.min()
+            for beyond in (values.max(), values.min() - 2 * span):  # all off, then all on
+                step.knots[:] = beyond, beyond + span
                 design = np.array([self.dictionary.values(self.monomials[k]) for k in rows])
                 losses.append(self._losses(rest + self.coefficients[rows] @ design))
             order = self.dictionary.orders[step.column]

@@ -123,7 +123,7 @@ def chain_of(term: Term, layout: Layout) -> Chain:
     pins = [tuple(i for i in s.pinned if i != outcome and i not in natural) for s in term.stages]
 
     # A regression is known by all that comes after it, so terms with a common tail share it.
-    targets = ["1" if outcome is None else repr(outcome)]
+    targets = ["no outcome" if outcome is None else repr(outcome)]
     later: list[tuple[Index, ...]] = [()]
     for stage, pinned in zip(term.stages[:0:-1], pins[:0:-1], strict=True):
         targets.insert(0, f"{stage.sets, pinned, stage.summed} {targets[0]}")

@@ -135,6 +135,7 @@ class _Planner:
             return
         graph, keep = self.query.graph, self.goal.keep
         effective = effective_treatments(graph, self.treatments, self.outcomes)
+        effective = effective.union(*(inputs & self.treatments for _, inputs in self.goal.reads))
         doses = graph.sorted(filter(self._is_continuous, effective))
         term: Term | None
         if self.goal.shifted or self.goal.reads or doses:
