@@ -292,3 +292,52 @@ def test_a_continuous_treatment_that_acts_only_through_another():
     data, policy = plain(), [1.0, Rule(lambda rows: rows.W > 0, "W")]
     arguments = {"control_value": [0.0, 0], "treatment_value": policy}
     assert_near(estimate(data, "W -> X -> Y; W <-> Y", ["W", "X"], **arguments), 2, 0.1)
+
+
+def dosed(draw, response, n=2000):
+    rng = np.random.default_rng(0)
+    w = rng.standard_normal(n)
+    x = draw(rng, w)
+    return pd.DataFrame({"W": w, "X": x, "Y": response(x) + w + rng.standard_normal(n)})
+
+
+@pytest.mark.parametrize(
+    ("draw", "treated"),
+    [
+        (lambda rng, w: rng.poisson(np.exp(1.5 + 0.4 * w) * rng.gamma(1, 1, len(w))), 1),
+        (lambda rng, w: (rng.random(len(w)) < 0.7) * rng.gamma(2, np.exp(0.2 * w)), 0.7),
+    ],
+    ids=["count", "zero-inflated"],
+)
+def test_a_jump_from_no_dose_is_not_smoothed_away(draw, treated):
+    data = dosed(draw, lambda x: 2 * (x > 0) + 0.1 * x)
+    assert_near(estimate(data, treatment_value=treated), 2 + 0.1 * treated, 0.12)
+
+
+def test_a_skewed_dose():
+    data = dosed(lambda rng, w: np.exp(3 + 0.5 * w + rng.standard_normal(len(w))), np.log)
+    assert_near(estimate(data, control_value=3, treatment_value=100), np.log(100 / 3), 0.2)
+    with pytest.raises(NotEstimableError, match="X=0 is outside"):
+        estimate(data)
+
+
+def test_copies_of_rows_are_not_learned_by_heart():
+    data = dosed(lambda rng, w: 0.5 * w + rng.standard_normal(len(w)), lambda x: x, 1000)
+    once, twice = estimate(data), estimate(pd.concat([data, data]))
+    assert_same(twice, estimate(data.assign(n=2), params={"fit_params": {"freq_weight": "n"}}))
+    assert abs(twice.value - once.value) < 1.5 * once.get_standard_error()
+    assert twice.get_standard_error() < 1.2 * once.get_standard_error()
+
+
+def test_a_dose_given_to_whole_clusters():
+    sites = dosed(lambda rng, w: 0.5 * w + rng.standard_normal(len(w)), lambda x: x, 150)
+    data = sites.loc[sites.index.repeat(15)].reset_index(names="site")
+    data["Y"] += np.random.default_rng(1).standard_normal(len(data))
+    params = {"fit_params": {"groups": "site"}}
+    assert_near(estimate(data, params=params, treatment_value=Shift(0.3)), 0.3, 0.08)
+
+
+def test_a_duration_has_no_unit():
+    data = DOSE.data.assign(X=pd.to_timedelta(DOSE.data.X, unit="D"))
+    with pytest.raises(ValueError, match="Convert it to a number"):
+        estimate(data, DOSE.graph, treatment_value=Shift(1))

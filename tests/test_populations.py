@@ -160,7 +160,10 @@ def test_other_final_stages():
     assert np.all((low < [-1, 3]) & (high > [-1, 3]))
     np.testing.assert_allclose(forest.effect(points), [-1, 3], atol=0.6)
     tree = result.cate(["V", "G"], DecisionTreeRegressor(min_samples_leaf=400))
-    np.testing.assert_allclose(tree.effect(points), [-1, 3], atol=0.6)
+    rows = NAPKIN.data[["V", "G"]]
+    leaves = (rows.V + 2 * rows.G).groupby(tree.effect(rows)).mean()  # the truth within each leaf
+    assert len(leaves) > 5
+    np.testing.assert_allclose(leaves.index, leaves, atol=0.6)
     with pytest.raises(ValueError, match="no intervals"):
         tree.effect_interval(points)
 

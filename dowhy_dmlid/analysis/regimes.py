@@ -75,6 +75,13 @@ def regime_of(
         raise ValueError(f"The rule's input {name!r} must be an observed node of the graph.")
     regime: dict[Node, Value] = {}
     for x in with_rules(query.graph, reads).sorted(given):
+        if callable(given[x]):
+            raise ValueError("To set a treatment by a function, give Rule(function, inputs).")
+        if not table[x].levels and x in effective and table.frame[x].dtype.kind in "mM":
+            raise ValueError(
+                f"The treatment {x!r} holds times, which have no one unit. Convert it to a number "
+                "in the unit that you mean, such as days."
+            )
         if isinstance(given[x], Shift):
             regime[x] = _offset(table[x], given[x].delta, observations)
         elif isinstance(given[x], Rule):
@@ -108,8 +115,9 @@ def _offset(column: Column, delta: float, observations: Observations) -> Offset:
 
 def supported(marginal: Marginal, doses: Any, n_rows: float) -> Any:
     """Whether each dose lies within the data, and has some rows near it."""
-    reach = _NEAR * marginal.spread
-    ends = np.searchsorted(marginal.values, [doses - reach, doses + reach])
+    reach = max(_NEAR, 30 / n_rows) * marginal.spread
+    scaled = marginal.scaled(doses)
+    ends = np.searchsorted(marginal.scaled(marginal.values), [scaled - reach, scaled + reach])
     near = np.diff(np.r_[0, marginal.cumulative][ends], axis=0)[0] * n_rows
     return marginal.holds(doses) & (near >= _FEWEST_ROWS_NEAR_A_DOSE - 0.5)
 
@@ -127,8 +135,8 @@ def _dose(column: Column, value: Any, observations: Observations, matters: bool)
         gap = ", but for a gap around that value" * bool(inside[0] < dose < inside[-1])
         raise NotEstimableError(
             f"{column.name}={dose:g} is outside the data's support, which is {inside[0]:.4g} to "
-            f"{inside[-1]:.4g}{gap}. Choose control_value and treatment_value within it, or use "
-            "treatment_value=Shift(delta)."
+            f"{inside[-1]:.4g}{gap}: elsewhere there are too few rows. Choose control_value and "
+            "treatment_value within it, or use treatment_value=Shift(delta)."
         )
     return Dose(dose)
 
@@ -171,4 +179,5 @@ def _chosen_levels(column: Column, rule: Rule, rows: pd.DataFrame) -> Array:
         )
     chosen = np.broadcast_to(np.ravel(chosen), len(rows))
     positions, levels = pd.factorize(chosen, use_na_sentinel=False)
-    return np.array([column.code_of(level) for level in levels.tolist()])[positions]
+    advice = "the rule returned it, and must return one of them"
+    return np.array([column.code_of(level, advice) for level in levels.tolist()])[positions]

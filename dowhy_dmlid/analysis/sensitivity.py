@@ -21,7 +21,7 @@ from .regimes import is_levels
 def bias_moments(effect: Effect) -> Estimates:
     """The effect, the outcome's residual variance, and the second moment of the weights."""
     _require_adjustment(effect)
-    found = answer(effect.study, replace(effect.question(effect.regimes), score="dml"))
+    found = answer(effect.study, effect.question(effect.regimes))
     splits = []
     for scores, fit, requests in zip(found.scores, found.fits, found.requests, strict=True):
         share = fit.sample.mass @ scores.presence
@@ -41,6 +41,8 @@ def bias_moments(effect: Effect) -> Estimates:
 
 def _require_adjustment(effect: Effect) -> None:
     query = effect.study.query
+    if effect.study.options.score != "dml":
+        raise ValueError("Sensitivity bounds surround the debiased effect: use score='dml'.")
     if len(effect.outputs) > 1:
         raise NotEstimableError("Sensitivity bounds need one numeric or binary outcome.")
     shifts_by_split = effect.plans[0].route != "msbd" and effect.population.observed is None

@@ -18,6 +18,7 @@ from ..planning.variables import Kind, VariableType
 FEW_LEVELS = 10
 _MOST_COUNTABLE_LEVELS = 1000
 _ROWS_PER_COUNTABLE_LEVEL = 5
+_CHOOSE = "choose control_value and treatment_value among them"
 _NUMERIC_OBJECTS = ("integer", "floating", "mixed-integer-float", "decimal")
 
 
@@ -53,14 +54,14 @@ class Column:
     def feature(self, held: bool) -> Feature:
         return Feature(len(self.levels), None if self.declared else self.numbers, held)
 
-    def code_of(self, value: object) -> int:
+    def code_of(self, value: object, advice: str = _CHOOSE) -> int:
         for code, level in enumerate(self.levels):
             if level == value or _spelled_alike(level, value):
                 return code
         shown = listing(map(repr, self.levels[:20])) + (", ..." if len(self.levels) > 20 else "")
         raise ValueError(
             f"The treatment {self.name!r} never takes the value {value!r}. Its levels are {shown}: "
-            "choose control_value and treatment_value among them."
+            f"{advice}."
         )
 
 

@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import ndtr
 
 from ..graph.admg import Node
 from ..learners.base import Array
@@ -25,9 +26,11 @@ from .values import MARGINAL, Dose
 _ROWS_FOR_THE_AVERAGE = 200  # of each fold; only the shape of the average matters
 _BINS = 200
 _BANDWIDTHS = np.geomspace(0.03, 1, 20)  # in standard deviations, of a Gaussian kernel
-_UNDERSMOOTHING = 0.8  # the estimate of the best bandwidth is noisy, and too wide does the harm
+_PENALTY = 3.0  # Mallows has 2, which now and then picks a tiny bandwidth by chance
+_UNDERSMOOTHING = 0.75  # the estimate of the best bandwidth is noisy, and too wide does the harm
 _FEWEST_NEAR_ROWS = 60
 _FEWEST_NEAR_VALUES = 4
+_FEWEST_ROWS_AT_A_DOSE = 40
 
 
 @dataclass(frozen=True)
@@ -41,8 +44,8 @@ class DosePart:
 
 
 def _grid(marginal: Marginal) -> Array:
-    even = np.linspace(marginal.values[0], marginal.values[-1], 16)
-    return np.unique(np.r_[marginal.quantile(np.linspace(0, 1, 33)), even])
+    levels = np.r_[np.linspace(0, 1, 33), ndtr(np.linspace(-3.3, 3.3, 20))]
+    return np.unique(np.r_[marginal.quantile(levels), marginal.values[:2], marginal.values[-2:]])
 
 
 def dose_parts(fold: Fold, request: Request) -> list[DosePart]:
@@ -66,41 +69,53 @@ def dose_parts(fold: Fold, request: Request) -> list[DosePart]:
 class DoseSmoother:
     def __init__(self, sample: Sample, node: Node, parts: Sequence[DosePart]) -> None:
         self._sample, self._marginal = sample, sample.marginal(node)
-        self._doses = sample.data(node)
+        self._doses = self._marginal.scaled(sample.data(node))
         self._ratios, self.residuals = np.empty((2, len(self._doses)))
         for part in parts:
             self._ratios[part.positions] = np.maximum(part.weights, 1e-9)
             self.residuals[part.positions] = part.residuals
-        self._curve = _grid(self._marginal), np.mean([part.average for part in parts], axis=0)
+        grid = self._marginal.scaled(_grid(self._marginal))
+        self._curve = grid, np.mean([part.average for part in parts], axis=0)
+        # A heap at an end, such as no dose at all, says little about the doses next to it.
+        shares, self._smoothed = self._marginal.shares, np.ones(len(self._doses), dtype=bool)
+        for end, neighbour in ((0, 1), (-1, -2)) if len(shares) > 2 * _FEWEST_NEAR_VALUES else ():
+            if shares[end] > max(_FEWEST_ROWS_AT_A_DOSE / sample.n_rows, 3 * shares[neighbour]):
+                self._smoothed &= sample.data(node) != self._marginal.values[end]
         self._averages = np.interp(self._doses, *self._curve)
         self.bandwidth = self._best_bandwidth()
 
     def weights(self, dose: float) -> Array:
-        """Each row's weight in the local parabola at ``dose``. They average 1."""
-        marginal = self._marginal
-        distances = np.abs(marginal.values - dose)
-        order = np.argsort(distances)
+        """Each row's weight in the local parabola at ``dose``. They average 1.
+
+        A dose that enough rows share exactly needs no smoothing.
+        """
+        gaps, counts = self._doses - self._marginal.scaled(dose), self._sample.sightings
+        is_at = np.abs(gaps) < 1e-7 * self._marginal.spread
+        if counts @ is_at >= _FEWEST_ROWS_AT_A_DOSE:
+            return is_at * self._ratios / (self._sample.mass @ (is_at * self._ratios))
+        distances, codes = np.unique(np.abs(gaps[self._smoothed]), return_inverse=True)
         near = np.searchsorted(
-            np.cumsum(marginal.shares[order]) * self._sample.n_rows, _FEWEST_NEAR_ROWS
+            np.bincount(codes, counts[self._smoothed]).cumsum(), _FEWEST_NEAR_ROWS
         )
-        reach = distances[order[min(max(int(near), _FEWEST_NEAR_VALUES - 1), len(order) - 1)]]
-        scaled = (self._doses - dose) / max(self.bandwidth, reach / 2)
-        kernel = np.exp(-(scaled**2) / 2) * self._ratios
+        reach = distances[min(max(int(near), _FEWEST_NEAR_VALUES - 1), len(distances) - 1)]
+        scaled = gaps / max(self.bandwidth, reach / 2)
+        kernel = np.exp(-(scaled**2) / 2) * self._ratios * self._smoothed
         powers = np.vander(scaled, 3, increasing=True)
         moments = powers.T @ (powers * (kernel * self._sample.mass)[:, None])
         return kernel * (powers @ np.linalg.pinv(moments)[0])
 
     def correction(self, dose: float, weights: Array) -> Array:
         """What to add to each row's prediction at ``dose``, for the smoothed pseudo-outcome."""
-        smoothing = (self._sample.mass * weights) @ self._averages - np.interp(dose, *self._curve)
+        average = np.interp(self._marginal.scaled(dose), *self._curve)
+        smoothing = (self._sample.mass * weights) @ self._averages - average
         return weights * self.residuals + smoothing
 
     def _best_bandwidth(self) -> float:
         """By Mallows' estimate of a local line's risk, on binned rows."""
-        low, high = self._marginal.quantile(np.array([0.01, 0.99]))
+        low, high = np.quantile(self._doses[self._smoothed], [0.01, 0.99])
         if low == high:
             return self._marginal.spread
-        inside = (self._doses >= low) & (self._doses <= high)
+        inside = (self._doses >= low) & (self._doses <= high) & self._smoothed
         place = (np.clip(self._doses, low, high) - low) / (high - low)
         bins = np.minimum((place * _BINS).astype(np.intp), _BINS - 1)
         weights = self._sample.mass * self._ratios * inside
@@ -111,7 +126,7 @@ class DoseSmoother:
                 weights,
                 weights * self._doses,
                 weights * (self._averages + self.residuals),
-                (weights * self.residuals) ** 2 / self._sample.counts,
+                (weights * self.residuals) ** 2 / self._sample.sightings,
             )
         )
         centres, means, noise = centres / mass, means / mass, noise / mass**2
@@ -123,5 +138,6 @@ class DoseSmoother:
             first, second = ((kernel * gaps**k).sum(axis=1, keepdims=True) for k in (1, 2))
             smoother = kernel * (second + 1e-9 * kernel.sum(axis=1, keepdims=True) - first * gaps)
             smoother /= smoother.sum(axis=1, keepdims=True)
-            risks.append(mass @ ((means - smoother @ means) ** 2 + 2 * smoother.diagonal() * noise))
+            penalty = _PENALTY * smoother.diagonal() * noise
+            risks.append(mass @ ((means - smoother @ means) ** 2 + penalty))
         return float(_UNDERSMOOTHING * _BANDWIDTHS[np.argmin(risks)] * spread)

@@ -16,11 +16,14 @@ import pandas as pd
 from ..errors import NotEstimableError
 from ..graph.admg import Node
 from ..learners.base import Array
+from ..planning.variables import Kind
 from .columns import Column, Columns
 from .marginal import Marginal
 from .observations import Observations
 
 _DEALT_ONE_BY_ONE = 5000  # a larger stratum's counts are split by a multinomial draw
+_COPIED = 1.02  # rows for each different row, from which copies are kept together
+_FEWEST_UNIQUE_ROWS = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +37,7 @@ class Sample:
     clusters: Array | None
     folds: tuple[tuple[Array, Array], ...] = ()
     seed: int = 0
+    has_copies: bool = False  # counts are copies of unique rows, so models see each row once
 
     def data(self, node: Node, rows: Array | slice = slice(None)) -> Array:
         return self.table[node].data[self.source[rows]]
@@ -47,6 +51,11 @@ class Sample:
     @cached_property
     def n_rows(self) -> float:
         return float(self.counts.sum())
+
+    @cached_property
+    def sightings(self) -> Array:
+        """How many observations a model may take each row for."""
+        return np.ones(len(self.source)) if self.has_copies else self.counts
 
     def shares(self, nodes: Sequence[Node]) -> Array:
         """The joint frequencies of discrete columns."""
@@ -66,9 +75,8 @@ class Sample:
 
     def take(self, rows: Array) -> Sample:
         clusters = None if self.clusters is None else self.clusters[rows]
-        return Sample(
-            self.table, self.source[rows], self.counts[rows], self.weights[rows], clusters
-        )
+        source, counts, weights = self.source[rows], self.counts[rows], self.weights[rows]
+        return replace(self, source=source, counts=counts, weights=weights, clusters=clusters)
 
 
 def make_samples(
@@ -144,10 +152,22 @@ def _canonical(observations: Observations, columns: Sequence[Column], merge: boo
         sample = sample.take(np.flatnonzero(sample.counts))
     ties = [values for values in (sample.weights, sample.clusters) if values is not None]
     keys = _keys(chain((_by_frequency(column, sample) for column in columns), map(_ranks, ties)))
-    sample = sample.take(np.argsort(keys, kind="stable"))
+    order = np.argsort(keys, kind="stable")
+    sample = sample.take(order)
     if sample.clusters is None:
-        return sample
+        return _with_copies_joined(sample, keys[order], columns) if merge else sample
     return replace(sample, clusters=pd.factorize(sample.clusters)[0])
+
+
+def _with_copies_joined(sample: Sample, keys: Array, columns: Sequence[Column]) -> Sample:
+    """Where a number all but identifies a row, a model would recognise its copy in another fold."""
+    starts = np.flatnonzero(np.r_[True, keys[1:] != keys[:-1]])
+    if sample.n_rows < _COPIED * len(starts) or len(starts) < _FEWEST_UNIQUE_ROWS:
+        return sample
+    joined = replace(sample.take(starts), counts=np.add.reduceat(sample.counts, starts))
+    numbers = (joined.data(c.name) for c in columns if c.kind is not Kind.DISCRETE)
+    identifies = any(len(pd.unique(values)) > 0.9 * len(starts) for values in numbers)
+    return replace(joined, has_copies=True) if identifies else sample
 
 
 def _merged(observations: Observations, columns: Sequence[Column]) -> Sample:
@@ -184,7 +204,7 @@ def _dealt(sample: Sample, stratum: Array, n_folds: int, rng: np.random.Generato
         rarest = np.full(int(n_units), stratum.max())
         np.minimum.at(rarest, sample.clusters, stratum)
         fold = deal(rarest)[sample.clusters]
-    elif sample.counts.max() == 1:
+    elif sample.has_copies or sample.counts.max() == 1:
         fold = deal(stratum)
     else:
         counts = sample.counts.astype(np.int64)

@@ -59,6 +59,14 @@ def fit_density_ratio(
 ) -> DensityRatioModel:
     """The density of (``moved``, features) over that of (``task.target``, features)."""
     rows = np.random.default_rng(task.seed).permutation(len(moved))[:_MOST_ROWS]
+    if task.clusters is not None:
+        # A value that a whole cluster shares would be learned by heart: it gets one row.
+        keys = np.column_stack([task.clusters[rows], task.target[rows]])
+        _, first, groups = np.unique(keys, axis=0, return_index=True, return_inverse=True)
+        weights = np.zeros(len(moved))
+        weights[rows[first]] = np.bincount(groups.ravel(), (task.counts * task.weights)[rows])
+        if len(first) < len(rows) / 2:
+            task, rows = replace(task, counts=np.ones(len(moved)), weights=weights), rows[first]
     units = rows if task.clusters is None else task.clusters[rows]
     pairs = task.take(np.tile(rows, 2))
     pairs = replace(

@@ -36,8 +36,9 @@ def summary_of(effect: Effect, effects: pd.DataFrame, level: float) -> list[Bloc
         blocks.append("This score has only the bootstrap: ask for confidence_intervals=True.")
     if effect.sets_a_dose:
         blocks.append(
-            "The treatment is continuous, so each mean is smoothed over nearby doses, and its "
-            "error shrinks more slowly than root-n. The interval allows for the smoothing bias."
+            "The treatment is continuous. Unless many rows share a dose, its mean is smoothed over "
+            "nearby ones, and the error shrinks more slowly than root-n. The interval allows for "
+            "the smoothing bias."
         )
     if effect.doubt > 0.05:
         blocks.append(
