@@ -66,7 +66,7 @@ class Fit:
         clusters, score = self.task.clusters, self._working()[0]
         if clusters is None:
             return
-        design_effect = (np.bincount(clusters, score) ** 2).sum() / max(score @ score, 1e-300)
+        design_effect = (np.bincount(clusters, score) ** 2).sum() / (score @ score + 1e-300)
         sizes = np.maximum(np.bincount(clusters), 1)
         inputs = zip(self.task.features, self.dictionary.columns, strict=False)
         centred = (column - column.mean() for feature, column in inputs if not feature.held)

@@ -82,8 +82,8 @@ def product_gains(left: Array, right: Array, score: Array, noise: Array) -> Arra
 
 def _sharpest_corner(first: Array, second: Array, score: Array) -> tuple[int, int]:
     n = len(score)
-    cells = np.bincount(first * _GRID // n * _GRID + second * _GRID // n, score, _GRID**2)
-    cells = cells.reshape(_GRID, _GRID)
+    codes = first * _GRID // n * _GRID + second * _GRID // n
+    cells: Array = np.bincount(codes, score, _GRID**2).reshape(_GRID, _GRID)
     cells = cells - cells.mean(axis=0) - cells.mean(axis=1, keepdims=True) + cells.mean()
     shares = np.arange(1, _GRID) / _GRID
     gains = cells.cumsum(axis=0).cumsum(axis=1)[:-1, :-1] ** 2
