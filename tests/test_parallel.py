@@ -55,6 +55,7 @@ def copies_sent(monkeypatch):
 @pytest.mark.parametrize("backend", ["dask", "ray"])
 def test_a_cluster_as_the_manual_starts_it(backend, tmp_path, copies_sent, monkeypatch):
     monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+    monkeypatch.setenv("RAY_worker_niceness", "0")  # or a busy machine starves the workers
     (block,) = (b for b in code_blocks(ROOT / "docs/scale.md") if f'backend="{backend}"' in b)
     local, linear = numbers(), numbers(model_regression=LinearRegression())
     found, marker = {"model": model_of(EXAMPLE)}, tmp_path / "killed"
