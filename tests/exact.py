@@ -98,17 +98,20 @@ def _mutated(rng, start):
 
 
 @cache
+def _walks(seed):
+    return np.random.default_rng(seed), []
+
+
 def ratio_problems(count, seed=0):
     """Ratios are rare among random graphs, so these come from random walks that keep one."""
-    rng = np.random.default_rng(seed)
-    found = []
-    for _ in range(count):
+    rng, found = _walks(seed)
+    while len(found) < count:
         current = problem("W-R R-X X-Y", "W-X W-Y")
         for _ in range(rng.integers(10, 150)):
             candidate = _mutated(rng, current)
             current = candidate if candidate.has_ratio else current
         found.append(current)
-    return found
+    return found[:count]
 
 
 @cache

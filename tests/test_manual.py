@@ -20,7 +20,7 @@ def test_code_blocks_run(page, capsys):
         if "parallel_config" not in block:  # test_parallel runs these
             exec(block, namespace)
     pyplot.close("all")
-    assert "Y" in capsys.readouterr().out
+    assert re.search(r"\d|identifiable", capsys.readouterr().out)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -74,8 +74,8 @@ def test_two_outcomes():
     result = estimate(data, "W -> {X Y Z}; X -> {Y Z}", outcome=["Y", "Z"])
     assert_near(result, [2, -1], 0.1)
     assert list(result.effects.index) == ["Y", "Z"]
-    assert "\nY: " in str(result)
-    assert "\nZ: " in str(result)
+    assert "\nEffect on Y " in str(result)
+    assert "\nEffect on Z " in str(result)
 
 
 COVARIATES = {

@@ -83,7 +83,7 @@ def test_no_path_gives_exactly_zero():
     assert result.value == 0
     assert result.get_confidence_intervals() == (0, 0)
     assert result.test_stat_significance() == {"p_value": 1}
-    assert "Mean value: 0 " in str(result)
+    assert "Effect on Y 0 0 0 to 0" in " ".join(str(result).split())
     for refuter in ("placebo_treatment_refuter", "random_common_cause", "bootstrap_refuter"):
         assert model.refute_estimate(estimand, result, refuter, num_simulations=2).new_effect == 0
 
