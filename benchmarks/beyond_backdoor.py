@@ -42,7 +42,7 @@ def _attempt(n_treatments, seed):
 def estimable(runs):
     rows = {}
     for n_treatments in (1, 2):
-        estimated, seconds = repeat(_attempt, max(runs, 2000), n_treatments).T
+        estimated, seconds = repeat(_attempt, max(runs, 1000), n_treatments).T
         rows[n_treatments] = {
             "estimated": estimated.mean(),
             "refused": (1 - estimated).sum(),
