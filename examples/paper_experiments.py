@@ -1,6 +1,6 @@
 """The three experiments of Jung, Tian and Bareinboim (AAAI 2021), on models of our own.
 
-python examples/paper_experiments.py [--runs 100] [--output paper_experiments.png]
+python examples/paper_experiments.py [--runs 40] [--output paper_experiments.png]
 
 Both graphs have 20 binary covariates. Their effects are mild and logistic, so that logistic
 regressions are all but right until an experiment spoils them. DML and the plug-in get the same
@@ -15,7 +15,7 @@ import pandas as pd
 from dowhy import CausalModel
 from joblib import Parallel, delayed
 from matplotlib import pyplot
-from scipy.special import expit
+from scipy import special
 from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LogisticRegression
 
@@ -67,7 +67,7 @@ class Perturbed(LogisticRegression):
     def predict_proba(self, X):
         size = self.n**-0.25
         log_odds = self.decision_function(X) * (1 - 2 * size) + 2 * size
-        return expit(np.column_stack([-log_odds, log_odds]))
+        return special.expit(np.column_stack([-log_odds, log_odds]))
 
 
 def learners(n):
@@ -128,7 +128,7 @@ def draw(table):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=100)
+    parser.add_argument("--runs", type=int, default=40)
     parser.add_argument("--output", default="paper_experiments.png")
     arguments = parser.parse_args()
     table = mean_errors(arguments.runs)

@@ -49,9 +49,10 @@ def test_a_networkx_mark_of_hidden_is_kept():
 
 
 def test_a_lost_edge_is_refused_without_the_text():
-    model = CausalModel(plain(), "X", "Y", graph="digraph { X -> Y; X <-> Y }")
+    """This is what DoWhy's parser makes of a bow, where its networkx and pydot work together."""
+    parsed = nx.DiGraph({"X": ["Y"], "<->": []})
     with pytest.raises(ValueError, match="parser lost"):
-        DMLIDIdentifier().identify_effect(model._graph._graph, ["X"], ["Y"], ["X", "Y"])
+        DMLIDIdentifier().identify_effect(parsed, ["X"], ["Y"], ["X", "Y"])
 
 
 def test_float_mediators():
