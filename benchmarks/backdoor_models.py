@@ -131,6 +131,41 @@ def thresholds(rng, n):
     return w, expit(odds), mean, mean + 1, _normal
 
 
+def deep_network(rng, n):
+    """Two random layers of saturating units, on normal, uniform and binary columns."""
+    fixed = np.random.default_rng(3)
+    w = np.vstack([_correlated(rng, n, 6, 0.2), rng.uniform(-2, 2, (3, n)), rng.random(n) < 0.5])
+    inner = np.tanh(fixed.standard_normal((8, 10)) @ w / 3 + fixed.normal(0, 0.7, (8, 1)))
+    outer = np.tanh(fixed.standard_normal((6, 8)) @ inner / 2 + fixed.normal(0, 0.5, (6, 1)))
+    shared, own = fixed.standard_normal((2, 6)) @ outer
+    mean = shared + 0.4 * own
+    return w, expit(1.5 * np.tanh(0.4 * shared)), mean, mean + 1 + 0.1 * own, _normal
+
+
+def forest(rng, n):
+    """Ten random boxes of one to three sides. Six of them also move the propensity."""
+    fixed = np.random.default_rng(4)
+    w = rng.random((12, n))
+    boxes = []
+    for sides in [1, 2, 3, 2, 2, 1, 2, 3, 2, 1]:
+        columns, cuts = fixed.choice(8, sides, replace=False), fixed.uniform(0.25, 0.75, (sides, 1))
+        boxes.append(np.all((w[columns] > cuts) == (fixed.random((sides, 1)) < 0.5), axis=0))
+    heights = fixed.choice([-1, 1], 10) * fixed.uniform(0.6, 1.6, 10)
+    mean, odds = heights @ boxes, 0.5 * heights[:6] @ boxes[:6]
+    return w, expit(odds - 0.2), mean, mean + 0.7 + 0.6 * boxes[1], _normal
+
+
+def scorecard(rng, n):
+    """Loans: a cut-off on a weighted score and one on a ratio decide most."""
+    income, debt = np.exp(0.5 * _correlated(rng, n, 2, 0.5) + [[10.5], [9.5]])
+    age, years, late = rng.uniform(20, 70, n), rng.exponential(6, n), rng.poisson(0.7, n)
+    points = np.log(income) - 10.5 + 0.02 * (age - 45) + 0.05 * years - 0.4 * late
+    prime, stretched = points > 0.2, debt / income > 0.5
+    mean = 0.8 * points + prime - 0.8 * stretched + 0.3 * np.sqrt(years)
+    w = [income, debt, age, years, late, *rng.standard_normal((3, n))]
+    return w, expit(1.2 * prime - 0.8 * stretched + 0.3 * points - 0.3), mean, mean + 1, _normal
+
+
 @cache
 def _truth(equations):
     draws = (equations(np.random.default_rng([9, k]), 100_000) for k in range(10))
@@ -176,11 +211,13 @@ def _named(*models):
     return {model.__name__.replace("_", " "): partial(_simulated, model) for model in models}
 
 
-TUNED_ON = _named(linear, smooth, steps, skewed, sparse, categories, rare_outcome, weak_overlap) | {
+TUNED_ON = {
+    **_named(linear, smooth, steps, skewed, sparse, categories, rare_outcome, weak_overlap),
+    **_named(network, thresholds),
     "IHDP A": partial(_ihdp, "A"),
     "ACIC 1-5": partial(_acic, 1),
 }
-HELD_OUT = _named(friedman, network, survey, thresholds) | {
+HELD_OUT = _named(friedman, survey, deep_network, forest, scorecard) | {
     "IHDP B": partial(_ihdp, "B"),
     "ACIC 6-10": partial(_acic, 6),
 }
