@@ -12,12 +12,17 @@ from .curves import Expansion
 from .dictionary import Dictionary
 from .glm import Fit
 from .proposals import Proposal, Proposer
+from .ridges import Ridges, fit_ridges
 
 _ROUNDS = 6
 _FIRST_JOINT_ROUND = 2  # interactions are also tried whenever nothing simpler is left
 _CROWD = 16  # so many proposals at once hint at an interaction of many columns
 _FEWEST_RELEVANT = 6
 _RELEVANT_GAIN = 6.0  # a chi-square
+_LEAST_INTERACTION = 10.0  # the chi-square from which ridges are tried
+_MOST_RIDGE_INPUTS = 16
+_RIDGE_PRICE = 1.7  # of a degree of freedom: just over what they gain on pure noise
+_RIDGE_PRICE_IF_BINARY = 4.0  # noise in a propensity makes wild weights
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,7 @@ class BasisModel:
     features: Sequence[Feature]
     indexes: Sequence[Expansion | None]  # each gives one more column, if it is used
     expansion: Expansion
+    ridges: Ridges | None
     relevant: Sequence[int]  # the inputs that show any effect, the strongest first
 
     def link(self, columns: Sequence[Array]) -> Array:
@@ -32,7 +38,7 @@ class BasisModel:
         numbers = _numbers(self.features, columns)
         for index in self.indexes:
             numbers.append(numbers[0] if index is None else index(numbers))
-        return self.expansion(numbers)
+        return self.expansion(numbers) + (0 if self.ridges is None else self.ridges(numbers))
 
 
 def fit_basis(task: Task, probability: bool) -> tuple[BasisModel, Array]:
@@ -47,7 +53,7 @@ def fit_basis(task: Task, probability: bool) -> tuple[BasisModel, Array]:
         dictionary.add_index(values)
 
     def ranking() -> list[int]:
-        return np.argsort(-fit.gains_by_column(), kind="stable").tolist()
+        return np.argsort(-fit.input_gains(), kind="stable").tolist()
 
     def quadratic() -> list[Proposal]:
         found = proposer.quadratic(ranking(), *fit.residuals())
@@ -76,11 +82,32 @@ def fit_basis(task: Task, probability: bool) -> tuple[BasisModel, Array]:
         fit.fit_random_effects(labels_only=True)
     fit.fit_random_effects(labels_only=False)
 
-    expansion = fit.expansion()
+    n_relevant = max(_FEWEST_RELEVANT, int(np.sum(fit.input_gains() > _RELEVANT_GAIN)))
+    relevant, (expansion, link) = ranking()[:n_relevant], fit.result()
+    if (ridges := _add_ridges(fit)) is not None:
+        expansion, link = fit.result()
     used = {curve.column for monomial in expansion.monomials for curve in monomial}
     kept = [index if k in used else None for k, index in enumerate(indexes, len(task.features))]
-    n_relevant = max(_FEWEST_RELEVANT, int(np.sum(fit.gains_by_column() > _RELEVANT_GAIN)))
-    return BasisModel(task.features, kept, expansion, ranking()[:n_relevant]), fit.link + fit.shift
+    return BasisModel(task.features, kept, expansion, ridges, relevant), link
+
+
+def _add_ridges(fit: Fit) -> Ridges | None:
+    """Where columns interact, ridges may say it better. If not, ``fit`` is of no further use."""
+    mixing, dictionary = fit.gains_by_column(fit.interactions()), fit.dictionary
+    if mixing.sum() < _LEAST_INTERACTION or len(dictionary.input_lines) < 2:
+        return None
+    shares = 1 + mixing + np.minimum(fit.gains_by_column() / 20, 10)
+    lines = sorted(dictionary.input_lines, key=lambda line: -shares[line.column])
+    lines = lines[:_MOST_RIDGE_INPUTS]
+    price = _RIDGE_PRICE_IF_BINARY if fit.is_binary else _RIDGE_PRICE
+    shares = shares[[line.column for line in lines]]
+    found = fit_ridges(lines, shares, dictionary.columns, fit.background(), price, fit.task.seed)
+    if found is None:
+        return None
+    (ridges, freedom), dispersion = found, fit.dispersion
+    before = fit.cost(dispersion)
+    fit.add_ridges(ridges(dictionary.columns), freedom)
+    return ridges if fit.cost(dispersion) + price * freedom < before else None
 
 
 def _numbers(features: Sequence[Feature], columns: Sequence[Array]) -> list[Array]:

@@ -12,7 +12,7 @@ from scipy.special import expit
 
 from .base import Array, Gathered, Task
 
-_FEWEST_ROWS = 200
+_FEWEST_ROWS = 4000
 _MOST_TREES = 400
 _MOST_VALIDATION_ROWS = 50_000
 _BATCH = 4  # trees between looks at the validation rows

@@ -21,11 +21,17 @@ from .curves import Expansion, Monomial
 from .design import Design
 from .dictionary import Dictionary
 from .proposals import Candidate, Family, Proposal
+from .ridges import Background
 from .stepwise import stepwise
 
 _ALONE = -1  # the family of a monomial that is not shrunk
 _IDLE = 0.03  # a proposed family that uses fewer degrees of freedom is dropped
+_UNDERSMOOTHING = 8  # by which a regression's families are shrunk less than would predict best
 _LEAST_NOISE = 1e-4  # as a share of the target's variance: where a noiseless fit may stop
+
+
+def _inverse_root(matrix: Array, penalties: Array) -> Array:
+    return dtrtri(dpotrf(matrix + np.diag(penalties), lower=True)[0], lower=True)[0]
 
 
 class Fit:
@@ -44,6 +50,8 @@ class Fit:
         self.dispersion = variance / (mean * (1 - mean) if probability else 1)
         self.least_dispersion = _LEAST_NOISE * self.dispersion
         self.first_variance = 0.25 * self.dispersion
+        # In a small regression, a missed term does more harm than a false one.
+        self.discount = 1 if self.is_binary else np.clip((self.mass.sum() / 1600) ** 0.35, 0.6, 1)
 
         self.design = Design(len(self.target))
         self.monomials: list[Monomial] = [()]
@@ -53,7 +61,7 @@ class Fit:
         self.variances = np.zeros(0)
         self.freedom = np.zeros(0)  # the degrees of freedom that each family uses
         self.random = RandomEffects(task, dictionary, probability)
-        self.offset = np.zeros(len(self.target))
+        self.offset, self.ridge_freedom = np.zeros(len(self.target)), 0.0
         self.link = self.coefficients @ self.design.rows
         self._add(list(first))
         self.n_first_families = len(self.variances)
@@ -123,12 +131,12 @@ class Fit:
         response = weights * (self.link - self.offset) + score
         return gram, self.design.rows @ response, float(response @ (response / weights))
 
-    def _penalties(self, gram: Array) -> Array:
+    def _penalties(self, gram: Array, slack: float = 1.0) -> Array:
         # Log odds get a weak prior, which keeps a small region with one class from being certain.
         weak = 1e-8 * gram.diagonal() + (0.3 * self.dispersion if self.probability else 1e-12)
         weak[0] = 0
         shrunk = self.family != _ALONE
-        weak[shrunk] += self.dispersion / self.variances[self.family[shrunk]]
+        weak[shrunk] += self.dispersion / slack / self.variances[self.family[shrunk]]
         return weak
 
     def _tune(self, gram: Array, moments: Array, total: float, sweeps: int, among: Array) -> Array:
@@ -138,7 +146,7 @@ class Fit:
         family, n_families = self.family[among][shrunk], len(self.variances)
         for _ in range(sweeps):
             penalties = self._penalties(gram)[among]
-            root = dtrtri(dpotrf(inner + np.diag(penalties), lower=True)[0], lower=True)[0]
+            root = _inverse_root(inner, penalties)
             coefficients = (root @ moments) @ root
             freedom = 1 - penalties * np.einsum("ij,ij->j", root, root)
             squares = np.bincount(family, coefficients[shrunk] ** 2, n_families)
@@ -147,7 +155,7 @@ class Fit:
             self.variances = np.maximum(squares / used, 1e-9 * self.first_variance)
             if not self.is_binary:
                 misfit = total - coefficients @ (moments + penalties * coefficients)
-                spare = self.mass.sum() - freedom.sum() - self.random.freedom
+                spare = self.mass.sum() - freedom.sum() - self.random.freedom - self.ridge_freedom
                 self.dispersion = max(misfit / max(spare, 1.0), self.least_dispersion)
         return coefficients
 
@@ -173,9 +181,17 @@ class Fit:
 
     def select(self, proposals: Sequence[Proposal]) -> bool:
         """Add the families and the candidates worth their price; drop what no longer is."""
-        if not proposals:
-            return False
-        n_before, families = len(self.family), any(isinstance(p, Family) for p in proposals)
+        return bool(proposals) and self._select(
+            proposals, any(isinstance(p, Family) for p in proposals)
+        )
+
+    def add_ridges(self, values: Array, freedom: float) -> None:
+        """Take them as given, and drop the terms that stood in for them."""
+        self.offset, self.ridge_freedom = self.offset + values, freedom
+        self._select([], families=True)
+
+    def _select(self, proposals: Sequence[Proposal], families: bool) -> bool:
+        n_before = len(self.family)
         self._add(proposals)
         active = (np.arange(len(self.family)) < n_before) | (self.family != _ALONE)
         gram, moments, total = self._normal_equations()
@@ -190,7 +206,7 @@ class Fit:
         noisier = (
             squares @ (score**2 / self.mass) / (self.dispersion * squares @ curvature + 1e-300)
         )
-        prices = self.prices * self.dispersion
+        prices = self.prices * self.dispersion * self.discount
         prices[~active] *= np.clip(noisier, 1, 4)
 
         penalised = gram + np.diag(self._penalties(gram))
@@ -205,7 +221,7 @@ class Fit:
             self.link = self.coefficients @ self.design.rows + self.offset
         if self.probability and changed:
             self.solve(passes=1)
-        if changed:
+        if changed and proposals:
             self._refine_steps()
         return changed
 
@@ -271,20 +287,54 @@ class Fit:
         }
         return Expansion.weighted(0.0, ((coefficients[k], m) for k, m in frozen.items())), values
 
-    def gains_by_column(self) -> Array:
-        """Roughly, the chi-square of all the terms in which each input takes part."""
+    def interactions(self) -> Array:
+        """Which monomials take an index, or several inputs that are not held."""
+        held, indexes = {curve.column for curve in self.dictionary.held}, self.dictionary.indexes
+        columns = [{curve.column for curve in monomial} - held for monomial in self.monomials]
+        return np.array([len(used) > 1 or not used.isdisjoint(indexes) for used in columns])
+
+    def background(self) -> Background:
+        """The model without the diffuse terms that ridges might replace."""
+        indexed = [any(c.column in self.dictionary.indexes for c in m) for m in self.monomials]
+        kept = ~(self.interactions() & (self.family != _ALONE) | indexed)
+        score, curvature = self._working()
+        gram, weights = self.design.gram(curvature), self.design.weights
+        root = _inverse_root(gram[kept][:, kept], self._penalties(gram)[kept])
+        axes = root @ self.design.rows[kept] * np.sqrt(weights)
+        return Background(self.link - self.offset + score / weights, weights, self.dispersion, axes)
+
+    def cost(self, dispersion: float) -> float:
+        """Akaike's criterion, but for the ridges. A term that was searched for counts thrice."""
+        alone = np.count_nonzero(self.family == _ALONE) + 2 * np.count_nonzero(self.prices)
+        return float(self._losses(self.link).sum() / dispersion + 2 * (self.freedom.sum() + alone))
+
+    def gains_by_column(self, among: Array | float = 1.0) -> Array:
+        """Roughly, the chi-square of all the terms in which each column takes part."""
         gram = self.design.gram(self.design.weights)
         spreads = gram.diagonal() - gram[0] ** 2 / gram[0, 0]
         gains = [0.0] * len(self.dictionary.columns)
-        of_terms = (self.coefficients**2 * spreads / self.dispersion).tolist()
+        of_terms = (among * self.coefficients**2 * spreads / self.dispersion).tolist()
         for monomial, gain in zip(self.monomials, of_terms, strict=True):
             for curve in monomial:
                 gains[curve.column] += gain
-        for curve in (curve for monomial in self.random.monomials() for curve in monomial):
-            gains[curve.column] = np.inf
-        return np.array(gains[: len(self.task.features)])
+        return np.array(gains)
 
-    def expansion(self) -> Expansion:
-        terms = [*zip(self.coefficients[1:], self.monomials[1:], strict=True)]
+    def input_gains(self) -> Array:
+        gains = self.gains_by_column()[: len(self.task.features)]
+        gains[[curve.column for monomial in self.random.monomials() for curve in monomial]] = np.inf
+        return gains
+
+    def result(self) -> tuple[Expansion, Array]:
+        """The model but for the ridges, and the whole link in each row.
+
+        A regression is undersmoothed: its noise averages out in the score, and its bias does not.
+        """
+        coefficients = self.coefficients
+        if not self.probability:
+            gram, moments, _ = self._normal_equations()
+            root = _inverse_root(gram, self._penalties(gram, _UNDERSMOOTHING))
+            coefficients = (root @ moments) @ root
+        terms = [*zip(coefficients[1:], self.monomials[1:], strict=True)]
         terms += [(1.0, monomial) for monomial in self.random.monomials()]
-        return Expansion.weighted(self.shift + self.coefficients[0], terms)
+        link = coefficients @ self.design.rows + self.offset + self.shift
+        return Expansion.weighted(self.shift + coefficients[0], terms), link

@@ -1,0 +1,172 @@
+"""Steps and hinges along learned directions: a small network, for what no column does alone.
+
+A unit reads u = direction . inputs, and adds a step u / sqrt(1 + u²) and a hinge sqrt(1 + u²). Both
+sharpen as the direction lengthens. Units are drawn at random, a few at a time, and then all are
+turned by Levenberg-Marquardt.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg.lapack import dposv
+
+from .base import Array
+from .curves import Curve
+
+_POOL = 64  # random units, of which the best are tried
+_NEW_UNITS = (1, 3, 5, 6)  # in each round
+_LEAST_GAIN = 11.0  # of the best random unit, for a network to be tried at all
+_FIRST_LENGTH = 1.5  # of a direction, in standard deviations of the inputs along it
+_MOST_TURNS = 15
+_BLOCK = 2048  # rows at a time, to stay in the cache
+
+
+@dataclass(frozen=True)
+class Ridges:
+    """A row of ``units`` holds the heights of a step and a hinge, and then the direction."""
+
+    lines: Sequence[Curve]
+    units: Array
+
+    def __call__(self, columns: Sequence[Array]) -> Array:
+        return _output(self.units, *_shapes(self.units[:, 2:] @ _inputs(self.lines, columns)))
+
+
+class Background:
+    """A least-squares problem whose squared errors are chi-squares, and the model's other terms.
+
+    Those follow every move of the network, as the projection on ``axes``.
+    """
+
+    def __init__(self, target: Array, weights: Array, dispersion: float, axes: Array) -> None:
+        self.unit = np.sqrt(dispersion)
+        self.scale = np.sqrt(weights).astype(np.float32)
+        self.target = self.scale * target / self.unit
+        self.largest_variance = 1 + np.cov(target, aweights=weights, ddof=0) / dispersion
+        self._axes, self.axes = axes, axes.astype(np.float32)
+
+    def remainder(self, values: Array) -> Array:
+        """In double precision: the network and the other terms may nearly cancel."""
+        return values - (self._axes @ values) @ self._axes
+
+
+class _Network:
+    def __init__(self, inputs: Array, background: Background, units: Array) -> None:
+        self.inputs, self.background, self.units = inputs, background, units
+        self.steps, self.hinges = _shapes(units[:, 2:].astype(np.float32) @ inputs)
+        error = background.target - background.scale * _output(units, self.steps, self.hinges)
+        residuals = background.remainder(error)
+        self.misfit, self.residuals = float(error @ residuals), residuals.astype(np.float32)
+
+    def _penalties(self) -> Array:
+        """Heavy-tailed priors: an idle input fades from all units, and a real step may sharpen."""
+        squares = self.units**2
+        variances = np.minimum(squares, 1).mean(axis=0) + squares
+        variances[:, :2] = np.minimum(variances[:, :2] + 0.02, self.background.largest_variance)
+        variances[:, 2] += 1
+        return 0.6 / (variances.ravel() + 0.003)
+
+    def _normal_equations(self) -> tuple[Array, Array]:
+        heights, size = self.units[:, :2].astype(np.float32), self.units.size
+        gram, slope = np.zeros((size, size)), np.zeros(size)
+        shared = np.zeros((size, len(self.background.axes)))
+        for part in (slice(k, k + _BLOCK) for k in range(0, len(self.residuals), _BLOCK)):
+            steps, hinges = self.steps[:, part], self.hinges[:, part]
+            scale = self.background.scale[part]
+            rises = (heights[:, :1] / (hinges * hinges * hinges) + heights[:, 1:] * steps) * scale
+            rows = np.empty((*self.units.shape, len(scale)), dtype=np.float32)
+            rows[:, 0], rows[:, 1] = steps * scale, hinges * scale
+            np.multiply(rises[:, None], self.inputs[:, part], out=rows[:, 2:])
+            jacobian = rows.reshape(size, -1)
+            gram += jacobian @ jacobian.T
+            slope += jacobian @ self.residuals[part]
+            shared += jacobian @ self.background.axes[:, part].T
+        return gram - shared @ shared.T, slope
+
+    def turned(self) -> tuple[_Network, float]:
+        """The network near its optimum, and the degrees of freedom that it uses."""
+        network, damping = self, 1e-3
+        for turn in range(_MOST_TURNS):
+            (gram, slope), penalties = network._normal_equations(), network._penalties()
+            values, fall = network.units.ravel(), 0.0
+            for _ in range(5):
+                system = gram + np.diag(penalties + damping * np.abs(gram.diagonal()))
+                _, change, failed = dposv(system, slope - penalties * values)
+                moved = values if failed else values + change
+                trial = _Network(self.inputs, self.background, moved.reshape(self.units.shape))
+                fall = network.misfit - trial.misfit + penalties @ (values**2 - moved**2)
+                if fall > 0:
+                    network, damping = trial, max(damping / 5, 1e-4)
+                    break
+                damping *= 6
+            if turn and fall < 0.5 + 0.02 * len(values):
+                break
+        return network, float(np.linalg.solve(gram + np.diag(penalties), gram).trace())
+
+    def grown(self, count: int, shares: Array, rng: np.random.Generator) -> tuple[_Network, float]:
+        """With the best few of many random units, and the largest gain among them."""
+        directions = _random_directions(self.inputs, shares, rng)
+        rows = np.vstack(_shapes(directions @ self.inputs))
+        rows *= self.background.scale
+        shared, moments = rows @ self.background.axes.T, (rows @ self.residuals).astype(float)
+        # A ridge keeps rounding errors from passing for a gain.
+        norms = 1 + 1.0001 * np.vecdot(rows, rows) - np.vecdot(shared, shared)
+        gain, new = np.max(moments**2 / norms), np.zeros((count, self.units.shape[1]))
+        for unit in new:
+            k = int(np.argmax(moments**2 / norms))
+            height = moments[k] / norms[k]
+            unit[k // _POOL], unit[2:] = height, directions[k % _POOL]
+            moments -= height * (rows @ rows[k] - shared @ shared[k])
+        return _Network(self.inputs, self.background, np.vstack([self.units, new])), gain
+
+
+def fit_ridges(
+    lines: Sequence[Curve],
+    shares: Array,
+    columns: Sequence[Array],
+    background: Background,
+    price: float,
+    seed: int,
+) -> tuple[Ridges, float] | None:
+    """The ridges and their degrees of freedom, each of which must gain ``price``.
+
+    ``shares`` says how likely each line is to take part.
+    """
+    rng, inputs = np.random.default_rng(seed), _inputs(lines, columns).astype(np.float32)
+    network, freedom = _Network(inputs, background, np.zeros((0, 2 + len(inputs)))), 0.0
+    for count in _NEW_UNITS:
+        grown, gain = network.grown(count, shares, rng)
+        if gain < _LEAST_GAIN and not freedom:
+            break
+        grown, used = grown.turned()
+        if network.misfit - grown.misfit <= price * max(used - freedom, 1):
+            break
+        network, freedom = grown, used
+    units = network.units * np.r_[background.unit, background.unit, np.ones(len(inputs))]
+    return (Ridges(lines, units), freedom) if len(units) else None
+
+
+def _inputs(lines: Sequence[Curve], columns: Sequence[Array]) -> Array:
+    return np.array([np.ones(len(columns[0])), *(line(columns) for line in lines)])
+
+
+def _shapes(sums: Array) -> tuple[Array, Array]:
+    hinges = np.sqrt(1 + sums * sums)
+    return sums / hinges, hinges
+
+
+def _output(units: Array, steps: Array, hinges: Array) -> Array:
+    return units[:, 0] @ steps + units[:, 1] @ hinges
+
+
+def _random_directions(inputs: Array, shares: Array, rng: np.random.Generator) -> Array:
+    """Mostly across a few inputs, and each cutting near one of the rows."""
+    places = np.argsort(rng.exponential(size=(_POOL, len(shares))) / shares, axis=1).argsort(axis=1)
+    used = places < rng.choice([2, 2, 3, 4, len(shares)], (_POOL, 1))
+    slopes = rng.choice([-1, 1], used.shape) * rng.uniform(0.4, 1, used.shape) * used
+    sums = slopes @ inputs[1:, rng.integers(inputs.shape[1], size=2 * _POOL)]
+    lengths = _FIRST_LENGTH / (sums.std(axis=1, keepdims=True) + 0.1)
+    return (np.column_stack([-0.8 * sums.diagonal(), slopes]) * lengths).astype(np.float32)
