@@ -79,12 +79,7 @@ def encode(series: pd.Series, n_units: Callable[[Array], float], declared: str |
         raise ValueError(f"The column {name!r} holds complex numbers.")
     if dtypes.is_object_dtype(series) and dtypes.infer_dtype(series) in _NUMERIC_OBJECTS:
         series = pd.to_numeric(series)
-    head = series.iloc[: 4 * _MOST_COUNTABLE_LEVELS]
-    if declared == "continuous" or (
-        declared is None
-        and dtypes.is_float_dtype(series)
-        and head.nunique() > _MOST_COUNTABLE_LEVELS
-    ):
+    if declared == "continuous" or (declared is None and _holds_many_floats(series)):
         numbers = as_numbers(series)
         if numbers is None:
             raise ValueError(f"The column {name!r} is declared continuous, but is not numeric.")
@@ -114,8 +109,17 @@ def encode(series: pd.Series, n_units: Callable[[Array], float], declared: str |
     return Column(name, kind, codes, tuple(uniques.tolist()), numbers, n_invalid, bool(declared))
 
 
+def _holds_many_floats(series: pd.Series) -> bool:
+    if not dtypes.is_float_dtype(series):
+        return False
+    head = np.sort(np.asarray(series.array[: 4 * _MOST_COUNTABLE_LEVELS], dtype=float))
+    return int(np.count_nonzero(head[1:] > head[:-1])) >= _MOST_COUNTABLE_LEVELS
+
+
 def as_numbers(series: pd.Series) -> Array | None:
     """Floats, with times as seconds; None if the values are not quantities."""
+    if series.dtype == np.float64:
+        return series.to_numpy(copy=True)
     if isinstance(series.dtype, pd.CategoricalDtype):
         series = series.astype(object).infer_objects()
     if isinstance(series.dtype, pd.PeriodDtype):

@@ -28,7 +28,6 @@ from .term_scores import Rows
 
 T = TypeVar("T")
 _FEW_ROWS = 500
-_FEWEST_ROWS_FOR_AUTO_THREADS = 3000  # below this, the auto learner mostly holds the GIL
 _FEWEST_ROWS_TO_SCORE_IN_THREADS = 20_000
 
 
@@ -59,7 +58,6 @@ class CrossFit:
         bounds = Bounds(sample, options.min_propensity)
         self.shared = Shared(sample, options.learners(), scales, bounds, seed)
         self._n_jobs = options.n_jobs
-        self._rows_for_threads = _FEWEST_ROWS_FOR_AUTO_THREADS if options.all_auto else _FEW_ROWS
         self._forget()
 
     def _forget(self) -> None:
@@ -87,17 +85,17 @@ class CrossFit:
         """Fit what is missing. A fold's regressions and its weights do not wait for each other."""
         new = [r.without_rows() for r in requests if r.key not in self._fitted]
         n_rows = len(self.sample.source)
-        n_jobs = n_workers(self._n_jobs, worthwhile=n_rows >= self._rows_for_threads)
+        n_jobs = n_workers(self._n_jobs, worthwhile=n_rows >= _FEW_ROWS)
         if not new or (n_jobs == 1 and n_rows < _FEW_ROWS):
             return  # a small table's models are fitted as the scores ask for them
         tasks = [
             (fold.number, fold.models, new, role)
-            for role in ("regression", "propensity")
             for fold in self.folds
+            for role in ("regression", "propensity")
         ]
         fitted: list[Models] = fit_all(fit_models, self.shared, tasks, n_jobs)
-        for fold, models in zip(2 * self.folds, fitted, strict=True):
-            fold.models.update(models)
+        for (number, *_), models in zip(tasks, fitted, strict=True):
+            self.folds[number].models.update(models)
         self._fitted.update(request.key for request in new)
 
     def map_folds(self, function: Callable[..., T], *arguments: Any) -> list[T]:

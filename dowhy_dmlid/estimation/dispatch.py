@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeVar
 
 from joblib import Parallel, cpu_count, delayed
@@ -14,6 +15,8 @@ from tqdm.auto import tqdm
 
 T = TypeVar("T")
 _SECONDS_BEFORE_A_BAR = 2.0
+_SECONDS_BEFORE_THREADS = 0.05
+_TIMED_FITS = 2  # a fold's regressions, and its weights
 
 
 def progress(total: int, description: str) -> Any:
@@ -48,12 +51,12 @@ def fit_all(
         import ray
 
         data = ray.put(data)  # its backend would send the data again with each task
-    mode = "generator" if backend.supports_return_generator else "list"
-    parallel = Parallel(n_jobs, prefer="threads", batch_size=1, return_as=mode)
+    calls = [partial(_run, function, data, task, threads) for task in tasks]
+    in_threads = workers > 1 and getattr(backend, "uses_threads", False)
     results: list[T] = []
     try:
         with single_blas_thread(), progress(len(tasks), "Fitting") as bar:
-            for result in parallel(delayed(_run)(function, data, task, threads) for task in tasks):
+            for result in (_unless_quick if in_threads else _side_by_side)(calls, n_jobs):
                 results.append(result)
                 bar.update()
     except Exception as error:
@@ -64,6 +67,28 @@ def fit_all(
             "there is no estimate. Check the cluster and its memory, and run this again."
         ) from error
     return results
+
+
+def _side_by_side(calls: Sequence[Callable[[], T]], n_jobs: int) -> Iterable[T]:
+    backend, _ = get_active_backend(prefer="threads")
+    mode = "generator" if backend.supports_return_generator else "list"
+    parallel = Parallel(n_jobs, prefer="threads", batch_size=1, return_as=mode)
+    return parallel(delayed(call)() for call in calls)
+
+
+def _unless_quick(calls: Sequence[Callable[[], T]], n_jobs: int) -> Iterator[T]:
+    """Quick fits mostly hold the GIL, and threads only slow them. The first few show which."""
+    helper = ThreadPoolExecutor(1)
+    try:
+        for k, call in enumerate(calls[:_TIMED_FITS]):
+            running = helper.submit(call)
+            if not wait([running], _SECONDS_BEFORE_THREADS).done:
+                yield from _side_by_side([running.result, *calls[k + 1 :]], n_jobs)
+                return
+            yield running.result()
+    finally:
+        helper.shutdown(wait=False)
+    yield from (call() for call in calls[_TIMED_FITS:])
 
 
 def _package(thing: object) -> str:

@@ -77,14 +77,15 @@ class Fold:
             return self.models[spec, later]
         learner = self.shared.learners["regression"]
         scale = None if outcome is None else self.shared.scales[outcome]
+        source = self.sample.source[self.train]
         model: Predictor
         if scale is None or scale.is_binary or spec.later:
-            target = in_chunks(lambda rows: target_of(self.train[rows]), len(self.train))
+            target = in_chunks(lambda rows: target_of(self.train[rows]), source)
             probability = bounded and (scale is None or scale.is_binary)
             model = learner.regress(self._task(spec, target), probability)
         else:
             # Users' models see the outcome as it is: their settings may depend on its scale.
-            target = self.sample.table[outcome].values_at(self.sample.source[self.train])
+            target = self.sample.table[outcome].values_at(source)
             model = _Rescaled(learner.regress(self._task(spec, target), False), scale)
         self.models[spec, later] = model
         return model
@@ -164,6 +165,9 @@ class Predictions:
 
     def probability(self, spec: Classifier, setting: Setting) -> Array:
         model, level = self.fold.classifier(spec), self.column(spec.node, setting[spec.node])
+        if len(self.fold.sample.table[spec.node].levels) == 2:
+            second = self.predict(model, spec, setting, 1)
+            return np.where(level, second, 1 - second)
         if not isinstance(level, np.ndarray):
             return self.predict(model, spec, setting, level)
         return sum(

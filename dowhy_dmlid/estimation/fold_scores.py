@@ -9,7 +9,7 @@ from itertools import product
 import numpy as np
 
 from ..graph.admg import Node
-from ..learners.base import CHUNK, Array
+from ..learners.base import CHUNK, Array, chunks
 from ..planning.circuit import Contraction, Leaf, Operation, Reciprocal
 from ..planning.plan import Plan
 from .chain_rule import Evaluation, Tensors, contract, evaluate
@@ -134,9 +134,9 @@ def fit_models(
     role: str,
     threads: int | None,
 ) -> Models:
-    """Fit a fold's regressions or its weights, by asking them about one row."""
+    """Fit a fold's regressions or its weights, by asking them about no rows."""
     fold = Fold(shared, number, dict(known), threads)
-    rows = Rows(fold, fold.train[:1])
+    rows = Rows(fold, fold.train[:0])
     for request in requests:
         for leaf in request.plan.leaves:
             for cell in request.cells(leaf):
@@ -152,7 +152,7 @@ def chunks_of(fold: Fold, requests: Sequence[Request]) -> list[Array]:
     cells = sum(request.plan.cells(leaf) for request in requests for leaf in request.plan.leaves)
     width = max(cells, *(request.plan.largest_tensor for request in requests))
     size = max(1, min(_MOST_VALUES_AT_ONCE // width, CHUNK))
-    return [fold.test[start : start + size] for start in range(0, len(fold.test), size)]
+    return [fold.test[rows] for rows in chunks(fold.sample.source[fold.test], size)]
 
 
 def first_pass(fold: Fold, requests: Sequence[Request]) -> list[list[Piece]]:

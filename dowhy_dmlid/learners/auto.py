@@ -36,6 +36,8 @@ class _Model:
     bounds: tuple[float, float] | None  # None for a probability
 
     def __call__(self, columns: Sequence[Array]) -> Array:
+        if not len(columns[0]):
+            return np.zeros(0)
         link = self.basis.link(columns)
         if self.trees is not None:
             link = link + self.trees([columns[k] for k in self.basis.relevant], link)
@@ -53,7 +55,8 @@ def _fit(task: Task, probability: bool) -> Predictor:
         basis, link = fit_basis(task, probability)
     else:
         basis, _ = fit_basis(_subsample(task, most), probability)
-        link = in_chunks(lambda rows: basis.link(Gathered(task.columns, rows)), n)
+        source = np.asarray(Gathered(task.columns, np.arange(n)).rows)
+        link = in_chunks(lambda rows: basis.link(Gathered(task.columns, rows)), source)
     features = [task.features[k] for k in basis.relevant]
     columns = Gathered(task.columns, slice(None)).only(basis.relevant)
     trees = fit_trees(replace(task, features=features, columns=columns), link, probability)

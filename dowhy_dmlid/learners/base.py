@@ -9,7 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-CHUNK = 50_000  # rows predicted at once
+CHUNK = 25_000  # rows predicted at once
 
 Array = NDArray[Any]
 Predictor = Callable[[Sequence[Array]], Array]  # from one array per feature; no features: scalar
@@ -96,11 +96,20 @@ class Gathered(Sequence[Array]):
         return Gathered([self.columns[k] for k in kept], self.rows)
 
 
-def in_chunks(function: Callable[[slice], Array | float], n: int) -> Array:
-    """A value for each of ``n`` rows, with bounded memory."""
-    values = np.empty(n)
-    for start in range(0, n, CHUNK):
-        values[start : start + CHUNK] = function(slice(start, start + CHUNK))
+def chunks(source: Array, size: int = CHUNK) -> list[Array]:
+    """Positions in ``source``, a few at a time.
+
+    Many are taken in the order of the table's rows, which reads memory several times faster.
+    """
+    order = np.argsort(source) if len(source) > CHUNK else np.arange(len(source))
+    return [order[start : start + size] for start in range(0, len(order), size)]
+
+
+def in_chunks(function: Callable[[Array], Array | float], source: Array) -> Array:
+    """A value for each position in ``source``, with bounded memory."""
+    values = np.empty(len(source))
+    for positions in chunks(source):
+        values[positions] = function(positions)
     return values
 
 

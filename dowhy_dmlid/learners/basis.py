@@ -19,7 +19,6 @@ _FIRST_JOINT_ROUND = 2  # interactions are also tried whenever nothing simpler i
 _CROWD = 16  # so many proposals at once hint at an interaction of many columns
 _FEWEST_RELEVANT = 6
 _RELEVANT_GAIN = 6.0  # a chi-square
-_LEAST_INTERACTION = 10.0  # the chi-square from which ridges are tried
 _MOST_RIDGE_INPUTS = 16
 _RIDGE_PRICE = 1.7  # of a degree of freedom: just over what they gain on pure noise
 _RIDGE_PRICE_IF_BINARY = 4.0  # noise in a propensity makes wild weights
@@ -93,10 +92,10 @@ def fit_basis(task: Task, probability: bool) -> tuple[BasisModel, Array]:
 
 def _add_ridges(fit: Fit) -> Ridges | None:
     """Where columns interact, ridges may say it better. If not, ``fit`` is of no further use."""
-    mixing, dictionary = fit.gains_by_column(fit.interactions()), fit.dictionary
-    if mixing.sum() < _LEAST_INTERACTION or len(dictionary.input_lines) < 2:
+    interactions, dictionary = fit.interactions(), fit.dictionary
+    if interactions.sum() < 2 or len(dictionary.input_lines) < 2:
         return None
-    shares = 1 + mixing + np.minimum(fit.gains_by_column() / 20, 10)
+    shares = 1 + fit.gains_by_column(interactions) + np.minimum(fit.gains_by_column() / 20, 10)
     lines = sorted(dictionary.input_lines, key=lambda line: -shares[line.column])
     lines = lines[:_MOST_RIDGE_INPUTS]
     price = _RIDGE_PRICE_IF_BINARY if fit.is_binary else _RIDGE_PRICE

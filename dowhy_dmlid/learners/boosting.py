@@ -12,7 +12,8 @@ from scipy.special import expit
 
 from .base import Array, Gathered, Task
 
-_FEWEST_ROWS = 4000
+_FEWEST_ROWS = 4000  # below this, trees find nothing that the basis has missed
+_FEWEST_ON_A_SIDE = 25
 _MOST_TREES = 400
 _MOST_VALIDATION_ROWS = 50_000
 _BATCH = 4  # trees between looks at the validation rows
@@ -56,7 +57,7 @@ def fit_trees(task: Task, link: Array, probability: bool) -> Trees | None:
     draws = np.random.default_rng(task.seed).random(units.max() + 1)[units]
     held_out = draws < min(0.25, _MOST_VALIDATION_ROWS / n)
     train, check = np.flatnonzero(~held_out), np.flatnonzero(held_out)
-    if min(len(train), len(check)) < _FEWEST_ROWS / 8:
+    if min(len(train), len(check)) < _FEWEST_ON_A_SIDE:
         return None
 
     weights = task.mass / task.mass.mean()
@@ -95,7 +96,8 @@ def fit_trees(task: Task, link: Array, probability: bool) -> Trees | None:
 
     prediction = start[check]
     first = best = losses(prediction)
-    n_best = 0
+    # A nearly noiseless target would let tiny gains go on for ever.
+    n_best, least_loss = 0, 0.05 * len(check) * task.target.var() / scale**2
     for done in range(0, _MOST_TREES, _BATCH):
         if any(booster.update() for _ in range(_BATCH)):
             break
@@ -103,7 +105,7 @@ def fit_trees(task: Task, link: Array, probability: bool) -> Trees | None:
             unseen, start_iteration=done, num_iteration=_BATCH, raw_score=True, num_threads=1
         )
         current = losses(prediction)
-        if current.sum() < best.sum() * (1 - 1e-4):
+        if best.sum() - current.sum() > 1e-4 * max(best.sum(), least_loss):
             best, n_best = current, done + _BATCH
         elif done + _BATCH - n_best >= _BATCH * (_PATIENCE if n_best else 1):
             break

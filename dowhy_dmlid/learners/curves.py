@@ -29,10 +29,11 @@ class Curve:
         if len(knots) > 2:
             return np.interp(x, knots, values)
         # Several times faster than a search among the knots.
-        line = x.clip(knots[0], knots[1])
-        line -= knots[0]
-        line *= (values[1] - values[0]) / (knots[1] - knots[0])
-        line += values[0]
+        (low, high), (start, end) = knots.tolist(), values.tolist()
+        line = x.clip(low, high)
+        line -= low
+        line *= (end - start) / (high - low)
+        line += start
         return line
 
     def with_values(self, values: Array, is_switch: bool = False) -> Curve:

@@ -43,16 +43,19 @@ class Design:
     def replace(self, positions: list[int], rows: list[Array]) -> None:
         self._store[positions], self._stale[positions] = rows, True
 
-    def gram(self, weights: Array) -> Array:
+    def gram(self, weights: Array | None = None) -> Array:
         """Under ``self.weights``, which become ``weights`` unless they are near them already.
 
         Newton's method reaches the same optimum with a slightly old curvature.
         """
+        weights = self.weights if weights is None else weights
         # Each change counts relative to its own row: certain rows have tiny weights, and matter.
-        drifted = (np.abs(weights - self.weights) / (weights + self.weights)).mean() > _DRIFT
+        drifted = weights is not self.weights and (
+            (np.abs(weights - self.weights) / (weights + self.weights)).mean() > _DRIFT
+        )
         parts = [slice(start, start + _BLOCK) for start in range(0, len(weights), _BLOCK)]
         rows, stale = self.rows, self._stale
-        if drifted or stale.mean() > 0.5:
+        if drifted or 2 * np.count_nonzero(stale) > len(stale):
             self.weights, root = weights, np.sqrt(weights)
             scaled = (rows[:, part] * root[part] for part in parts)
             self._gram = sum((block @ block.T for block in scaled), np.zeros_like(self._gram))

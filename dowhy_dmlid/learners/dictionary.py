@@ -79,6 +79,8 @@ class Dictionary:
         return [line for line in self.lines if line.column not in self.indexes]
 
     def values(self, monomial: Monomial) -> Array:
+        if len(monomial) == 1 and monomial[0] in self._values:
+            return self._values[monomial[0]]
         if any(curve.is_switch for curve in monomial):  # its threshold may have moved
             return evaluate(monomial, self.columns)
         for curve in monomial:

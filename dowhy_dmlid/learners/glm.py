@@ -31,7 +31,9 @@ _LEAST_NOISE = 1e-4  # as a share of the target's variance: where a noiseless fi
 
 
 def _inverse_root(matrix: Array, penalties: Array) -> Array:
-    return dtrtri(dpotrf(matrix + np.diag(penalties), lower=True)[0], lower=True)[0]
+    matrix = matrix.copy().T  # LAPACK's order, so that it works in place
+    np.einsum("ii->i", matrix)[:] += penalties
+    return dtrtri(dpotrf(matrix, lower=True, overwrite_a=True)[0], lower=True, overwrite_c=True)[0]
 
 
 class Fit:
@@ -78,7 +80,7 @@ class Fit:
         sizes = np.maximum(np.bincount(clusters), 1)
         inputs = zip(self.task.features, self.dictionary.columns, strict=False)
         centred = (column - column.mean() for feature, column in inputs if not feature.held)
-        if design_effect > 2 and any(
+        if design_effect > 1.4 and any(
             (np.bincount(clusters, values) ** 2 / sizes).sum() > 0.7 * (values @ values)
             for values in centred
         ):
@@ -141,7 +143,7 @@ class Fit:
 
     def _tune(self, gram: Array, moments: Array, total: float, sweeps: int, among: Array) -> Array:
         """Solve for the rows ``among``, updating variances by MacKay's fixed point."""
-        inner, moments = gram[among][:, among], moments[among]
+        inner, moments = gram if among.all() else gram[among][:, among], moments[among]
         shrunk = self.family[among] != _ALONE
         family, n_families = self.family[among][shrunk], len(self.variances)
         for _ in range(sweeps):
@@ -310,7 +312,7 @@ class Fit:
 
     def gains_by_column(self, among: Array | float = 1.0) -> Array:
         """Roughly, the chi-square of all the terms in which each column takes part."""
-        gram = self.design.gram(self.design.weights)
+        gram = self.design.gram()
         spreads = gram.diagonal() - gram[0] ** 2 / gram[0, 0]
         gains = [0.0] * len(self.dictionary.columns)
         of_terms = (among * self.coefficients**2 * spreads / self.dispersion).tolist()

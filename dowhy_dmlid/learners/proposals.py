@@ -19,6 +19,7 @@ from .steps import Found
 from .waves import interacting, n_waves, product_gains, surface
 
 _MOST_FACTORS = 150  # screening of products is quadratic in this
+_MOST_FIRST_LEVELS = 60
 _NEW_PER_ROUND = 12
 _MOST_REGIONS = 12
 _MOST_SURFACE_COLUMNS = 40
@@ -74,8 +75,11 @@ class Proposer:
         yield Family(_alone(curves.lines))
         pairs = [(a, b) for a, b in combinations(curves.held, 2) if a.column != b.column]
         yield Family(pairs[:_MOST_FACTORS])
-        for indicators in curves.indicators.values():
-            yield Family(_alone(indicators))
+        # A count has its line, so in a wide table its levels wait until the residuals ask.
+        is_wide = sum(map(len, curves.indicators.values())) > _MOST_FIRST_LEVELS
+        for column, indicators in curves.indicators.items():
+            if not (is_wide and column in curves.orders) and self._is_new(column):
+                yield Family(_alone(indicators))
 
     def strong_lines(self, slopes: Mapping[Curve, float]) -> Iterator[Proposal]:
         """Unshrunk, unclipped copies of the strongest lines, for a truth with few large slopes."""
@@ -85,6 +89,7 @@ class Proposer:
 
     def simple(self, chosen: Sequence[Monomial], score: Array, noise: Array) -> Iterator[Proposal]:
         """Curves, steps, and products with what the model has already."""
+        yield from self._levels(score, noise)
         yield from self._bends(score, noise)
         yield from self._modified_families(score, noise)
         yield from self._corners(chosen, score, noise)
@@ -139,6 +144,13 @@ class Proposer:
         for column in columns:
             if column not in curves.splines and column not in curves.indicators:
                 yield Family(_alone(curves.new_spline(column)))
+
+    def _levels(self, score: Array, noise: Array) -> Iterator[Family]:
+        for column, indicators in self.dictionary.indicators.items():
+            if column not in self._offered:
+                gains = _gains(self.dictionary.centred(_alone(indicators)), score, noise)
+                if _beyond_chance(gains, 1.5) and self._is_new(column):
+                    yield Family(_alone(indicators))
 
     def _bends(self, score: Array, noise: Array) -> Iterator[Proposal]:
         curves = self.dictionary

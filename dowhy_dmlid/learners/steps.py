@@ -6,7 +6,7 @@ All columns are searched at once, and only at some places: a threshold is refine
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,8 +19,7 @@ _PLACES = np.sin(np.linspace(0, np.pi / 2, 82)[1:-1]) ** 2  # quantiles, closer 
 _JUMP_WIDTH = 2  # places on each side
 
 
-@dataclass(frozen=True)
-class Found:
+class Found(NamedTuple):
     """The best threshold of one column, and the chi-square that it would gain."""
 
     gain: float
@@ -37,7 +36,7 @@ class Sorted:
         values = np.array([columns[k] for k in numbers])
         n = values.shape[1]
         self.orders = np.argsort(values, axis=1)
-        ranked = np.take_along_axis(values, self.orders, axis=1)
+        ranked = np.sort(values, axis=1)
         tail = int(_TAIL * n)
         ends, extremes = ranked[:, [tail, -1 - tail]], ranked[:, [0, -1]]
         ends = np.where(ends[:, :1] == ends[:, 1:], extremes, ends)
@@ -51,15 +50,17 @@ class Sorted:
             list(map(Curve, numbers, knots, (knots - centre) / spread)) for knots in (ends, wide)
         )
 
-        self.can_step = ranked[:, 1:] > ranked[:, :-1]
+        ends_a_tie = np.ones(ranked.shape, dtype=bool)
+        self.can_step = np.greater(ranked[:, 1:], ranked[:, :-1], out=ends_a_tie[:, :-1])
         self.can_step[:, : _SMALLEST_SIDE - 1] = self.can_step[:, max(n - _SMALLEST_SIDE, 0) :] = 0
         # Each place moves on to where a step is possible, so that ties are never split.
         starts = n * np.arange(len(numbers))[:, None]
-        possible = np.flatnonzero(np.pad(self.can_step, ((0, 0), (0, 1)), constant_values=True))
+        possible = np.flatnonzero(ends_a_tie)
         cuts = possible[np.searchsorted(possible, starts + (_PLACES * (n - 1)).astype(int))]
         self._positions = cuts - starts
         self._usable = self._positions < n - 1
-        self._bins = np.unique(np.r_[starts.ravel(), (cuts + 1)[self._usable]])
+        edges = np.hstack([starts, cuts + 1]).ravel()  # in order already
+        self._bins = edges[(np.diff(edges, prepend=-1) > 0) & (edges < ranked.size)]
         self._first, self._last = (np.searchsorted(self._bins, at) for at in (starts, cuts + 1))
         # The squared length of each step, once the constant and the line are projected out.
         left, self._line_sums = self._positions + 1.0, self._running(line)
@@ -73,11 +74,8 @@ class Sorted:
         return sums[..., self._last] - sums[..., self._first]
 
     def _best(self, gains: Array) -> list[Found]:
-        places = gains.argmax(axis=1).tolist()
-        return [
-            Found(gains[k, place], self.numbers[k], int(self._positions[k, place]))
-            for k, place in enumerate(places)
-        ]
+        best = np.arange(len(gains)), gains.argmax(axis=1)
+        return list(map(Found, gains[best].tolist(), self.numbers, self._positions[best].tolist()))
 
     def search(self, score: Array, noise: Array) -> tuple[list[Found], list[Found]]:
         """For each column the best step, and the best jump that a spline has smoothed over."""
@@ -112,4 +110,4 @@ class Sorted:
         gains = sums**2 / np.maximum(left * (1 - left), 0.02) * self._usable
         best = gains.max(axis=2).argmax(axis=0).tolist()
         found = self._best(gains.max(axis=0))
-        return [Found(f.gain, f.column, f.position, r) for f, r in zip(found, best, strict=True)]
+        return [f._replace(region=region) for f, region in zip(found, best, strict=True)]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from math import prod
 from typing import Any
 
@@ -45,7 +46,7 @@ class UserLearner:
                 f"{self.option} is a classifier without predict_proba: {type(estimator).__name__}."
             )
 
-    @property
+    @cached_property
     def classifies(self) -> bool:
         tagged = hasattr(self.estimator, "__sklearn_tags__") and is_classifier(self.estimator)
         return tagged or hasattr(self.estimator, "predict_proba")
@@ -59,18 +60,18 @@ class UserLearner:
         fit = self._fit_fractions if self.classifies else self._fit_means
         predict = _by_arm(task.expanded(), fit)
         bounds = (0, 1) if probability else (-np.inf, np.inf)
-        return lambda columns: np.clip(predict(columns)[:, -1], *bounds)
+        return lambda columns: np.clip(_column(predict, columns, -1), *bounds)
 
     def classify(self, task: Task, n_classes: int) -> Callable[[Sequence[Array], int], Array]:
         predict = _by_arm(task.expanded(), lambda arm: self._fit_classes(arm, n_classes))
-        return lambda columns, level: predict(columns)[:, level]
+        return partial(_column, predict)
 
     def _fit_means(self, task: Task) -> Vectors:
         if not task.features or np.ptp(task.target) == 0:
             mean = np.average(task.target, weights=task.mass)
             return lambda columns: np.array([[mean]])
         model, features = self.fitted_clone(task), task.features
-        return lambda columns: self._checked(model.predict(_matrix(features, columns)))
+        return lambda columns: self._predicted(model.predict, features, columns)
 
     def _fit_fractions(self, task: Task) -> Vectors:
         """A classifier learns a probability p from two rows: a 1 weighted p, a 0 weighted 1 - p."""
@@ -90,9 +91,7 @@ class UserLearner:
         model, features = self.fitted_clone(task), task.features
         # A rare class can be missing from a fold.
         placement = np.eye(n_classes)[np.unique(task.target)]
-        return lambda columns: (
-            self._checked(model.predict_proba(_matrix(features, columns))) @ placement
-        )
+        return lambda columns: self._predicted(model.predict_proba, features, columns) @ placement
 
     def _fit_indicators(self, task: Task, n_classes: int) -> Vectors:
         levels = range(n_classes == 2, n_classes)
@@ -134,11 +133,18 @@ class UserLearner:
             "takes no sample_weight."
         )
 
-    def _checked(self, predictions: Any) -> Array:
-        predictions = np.asarray(predictions, dtype=float)
+    def _predicted(
+        self, method: Callable[..., Any], features: Sequence[Feature], columns: Sequence[Array]
+    ) -> Array:
+        predictions = np.asarray(method(_matrix(features, columns)), dtype=float)
         if not np.isfinite(predictions).all():
             raise ValueError(f"{self.option} predicted values that are not finite.")
         return predictions.reshape(len(predictions), -1)
+
+
+def _column(predict: Vectors, columns: Sequence[Array], k: int) -> Array:
+    """Estimators refuse to predict for no rows."""
+    return np.zeros(0) if len(columns) and not len(columns[0]) else predict(columns)[:, k]
 
 
 def _takes_every_core(model: Any, n_jobs: int | None) -> bool:
@@ -153,10 +159,10 @@ def _matrix(features: Sequence[Feature], columns: Sequence[Array]) -> Array:
     rows = [
         np.arange(min(1, feature.n_levels - 1), feature.n_levels)[:, None] == column
         if feature.is_label
-        else feature.as_numbers(column)
+        else feature.as_numbers(column)[None]
         for feature, column in zip(features, columns, strict=True)
     ]
-    return np.vstack(rows, dtype=float).T
+    return np.concatenate(rows, dtype=float).T
 
 
 def _by_arm(task: Task, fit: Callable[[Task], Vectors]) -> Vectors:
