@@ -24,15 +24,12 @@ _PATIENCE = 3  # looks without a gain
 @dataclass(frozen=True)
 class Trees:
     booster: Any
-    n_trees: int
     scale: float
     origin: Array
 
     def __call__(self, columns: Sequence[Array], link: Array) -> Array:
         matrix = _matrix(columns, link, self.origin)
-        return self.scale * self.booster.predict(
-            matrix, num_iteration=self.n_trees, raw_score=True, num_threads=1
-        )
+        return self.scale * self.booster.predict(matrix, raw_score=True, num_threads=1)
 
 
 def _matrix(columns: Sequence[Array], link: Array, origin: Array) -> Array:
@@ -112,4 +109,5 @@ def fit_trees(task: Task, link: Array, probability: bool) -> Trees | None:
     gains = first - best
     if gains.sum() <= _LEAST_T_VALUE * np.sqrt(len(gains)) * gains.std():
         return None
-    return Trees(booster.free_dataset(), n_best, scale, origin)
+    # The booster itself would keep several numbers for each training row.
+    return Trees(lightgbm.Booster(model_str=booster.model_to_string(n_best)), scale, origin)
