@@ -15,6 +15,7 @@ from .table import class_table, mean_table, suits_table
 
 _MOST_BASIS_VALUES = 2_000_000  # rows × columns; the trees see all the rows
 _FEWEST_BASIS_ROWS = 10_000
+_FEWEST_TREE_ROWS = 4000
 _FEW_CLASSES = 8
 
 
@@ -57,9 +58,12 @@ def _fit(task: Task, probability: bool) -> Predictor:
         basis, _ = fit_basis(_subsample(task, most), probability)
         source = np.asarray(Gathered(task.columns, np.arange(n)).rows)
         link = in_chunks(lambda rows: basis.link(Gathered(task.columns, rows)), source)
-    features = [task.features[k] for k in basis.relevant]
-    columns = Gathered(task.columns, slice(None)).only(basis.relevant)
-    trees = fit_trees(replace(task, features=features, columns=columns), link, probability)
+    trees = None
+    # Trees find more only in many rows, and where the basis has missed some or had much to do.
+    if n > most or (n >= _FEWEST_TREE_ROWS and not basis.is_simple):
+        features = [task.features[k] for k in basis.relevant]
+        columns = Gathered(task.columns, slice(None)).only(basis.relevant)
+        trees = fit_trees(replace(task, features=features, columns=columns), link, probability)
     margin = (high - low) / 2
     return _Model(basis, trees, None if probability else (low - margin, high + margin))
 

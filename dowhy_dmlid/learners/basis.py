@@ -31,6 +31,7 @@ class BasisModel:
     expansion: Expansion
     ridges: Ridges | None
     relevant: Sequence[int]  # the inputs that show any effect, the strongest first
+    is_simple: bool  # the inputs act each by itself, but for one product at most
 
     def link(self, columns: Sequence[Array]) -> Array:
         """The prediction, as log odds if the target is a probability."""
@@ -83,19 +84,22 @@ def fit_basis(task: Task, probability: bool) -> tuple[BasisModel, Array]:
 
     n_relevant = max(_FEWEST_RELEVANT, int(np.sum(fit.input_gains() > _RELEVANT_GAIN)))
     relevant, (expansion, link) = ranking()[:n_relevant], fit.result()
-    if (ridges := _add_ridges(fit)) is not None:
+    is_simple = bool(fit.interactions().sum() < 2)
+    if (ridges := None if is_simple else _add_ridges(fit)) is not None:
         expansion, link = fit.result()
     used = {curve.column for monomial in expansion.monomials for curve in monomial}
     kept = [index if k in used else None for k, index in enumerate(indexes, len(task.features))]
-    return BasisModel(task.features, kept, expansion, ridges, relevant), link
+    return BasisModel(task.features, kept, expansion, ridges, relevant, is_simple), link
 
 
 def _add_ridges(fit: Fit) -> Ridges | None:
     """Where columns interact, ridges may say it better. If not, ``fit`` is of no further use."""
-    interactions, dictionary = fit.interactions(), fit.dictionary
-    if interactions.sum() < 2 or len(dictionary.input_lines) < 2:
+    dictionary = fit.dictionary
+    if len(dictionary.input_lines) < 2:
         return None
-    shares = 1 + fit.gains_by_column(interactions) + np.minimum(fit.gains_by_column() / 20, 10)
+    shares = (
+        1 + fit.gains_by_column(fit.interactions()) + np.minimum(fit.gains_by_column() / 20, 10)
+    )
     lines = sorted(dictionary.input_lines, key=lambda line: -shares[line.column])
     lines = lines[:_MOST_RIDGE_INPUTS]
     price = _RIDGE_PRICE_IF_BINARY if fit.is_binary else _RIDGE_PRICE

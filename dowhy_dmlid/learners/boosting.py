@@ -12,7 +12,6 @@ from scipy.special import expit
 
 from .base import Array, Gathered, Task
 
-_FEWEST_ROWS = 4000  # below this, trees find nothing that the basis has missed
 _FEWEST_ON_A_SIDE = 25
 _MOST_TREES = 400
 _MOST_VALIDATION_ROWS = 50_000
@@ -48,8 +47,6 @@ def fit_trees(task: Task, link: Array, probability: bool) -> Trees | None:
     import lightgbm  # slow to import, and not needed for tables
 
     n = len(link)
-    if n < _FEWEST_ROWS:
-        return None
     units = np.arange(n) if task.clusters is None else task.clusters
     draws = np.random.default_rng(task.seed).random(units.max() + 1)[units]
     held_out = draws < min(0.25, _MOST_VALIDATION_ROWS / n)

@@ -27,6 +27,7 @@ from .stepwise import stepwise
 _ALONE = -1  # the family of a monomial that is not shrunk
 _IDLE = 0.03  # a proposed family that uses fewer degrees of freedom is dropped
 _UNDERSMOOTHING = 8  # by which a regression's families are shrunk less than would predict best
+_MOST_BACKFITS = 8
 _LEAST_NOISE = 1e-4  # as a share of the target's variance: where a noiseless fit may stop
 
 
@@ -257,7 +258,7 @@ class Fit:
 
     def fit_random_effects(self, labels_only: bool) -> None:
         """Backfit an effect for each value of the columns that have many, if they differ."""
-        for _ in range(2):
+        for _ in range(2 if labels_only else _MOST_BACKFITS):
             before = self.link
             for key in self.random.candidates(labels_only):
                 change = self.random.refit(key, *self._working(), self.dispersion, labels_only)
@@ -266,6 +267,8 @@ class Fit:
             if self.link is before:
                 break
             self.solve(passes=1)
+            if self.design.weights @ (self.link - before) ** 2 < 0.1 * self.dispersion:
+                break
 
     def additive_part(self, curved: bool) -> tuple[Expansion, Array] | None:
         """The one-column terms and their sum, if several columns have a line, or a curve."""

@@ -17,7 +17,8 @@ from .base import Array
 from .curves import Curve
 
 _POOL = 64  # random units, of which the best are tried
-_NEW_UNITS = (1, 3, 5, 6)  # in each round
+_NEW_UNITS = (1, 3, 5, 6, 9)  # in each round
+_LAST_ROUND_PRICE = 2.5  # the last round is slow, so the one before must have paid this
 _LEAST_GAIN = 11.0  # of the best random unit, for a network to be tried at all
 _FIRST_LENGTH = 1.5  # of a direction, in standard deviations of the inputs along it
 _MOST_TURNS = 15
@@ -104,7 +105,8 @@ class _Network:
                 damping *= 6
             if turn and fall < 0.5 + 0.02 * len(values):
                 break
-        return network, float(np.linalg.solve(gram + np.diag(penalties), gram).trace())
+        freedom = np.linalg.solve(gram + np.diag(penalties), gram).trace()
+        return network, float(np.clip(freedom, len(self.units), self.units.size))
 
     def grown(self, count: int, shares: Array, rng: np.random.Generator) -> tuple[_Network, float]:
         """With the best few of many random units, and the largest gain among them."""
@@ -142,9 +144,11 @@ def fit_ridges(
         if gain < _LEAST_GAIN and not freedom:
             break
         grown, used = grown.turned()
-        if network.misfit - grown.misfit <= price * max(used - freedom, 1):
+        worth = (network.misfit - grown.misfit) / max(used - freedom, 1)
+        if worth > price:
+            network, freedom = grown, used
+        if worth <= max(price, _LAST_ROUND_PRICE * (count == _NEW_UNITS[-2])):
             break
-        network, freedom = grown, used
     units = network.units * np.r_[background.unit, background.unit, np.ones(len(inputs))]
     return (Ridges(lines, units), freedom) if len(units) else None
 

@@ -59,7 +59,7 @@ def interacting(
         row[order] = np.arange(n)
     angles = np.pi * (np.arange(n, dtype=np.float32) + 0.5) / n
     block = np.vstack([np.cos(k * angles).take(ranks) for k in range(1, _SCREENING_WAVES + 1)])
-    gains = product_gains(block, block, score, noise)
+    gains = product_gains(block, block, score, noise, thinning=1 + n // _BLOCK // 2)
     gains = np.triu(gains.reshape(2 * (_SCREENING_WAVES, len(columns))).sum(axis=(0, 2)), 1)
     least = chdtri(_SCREENING_WAVES**2, 2 * _FALSE_SURFACES / len(columns) / (len(columns) - 1))
     for flat in np.argsort(-gains, axis=None)[:_SURFACES_PER_ROUND]:
@@ -68,16 +68,23 @@ def interacting(
             yield (columns[i], columns[j]), _sharpest_corner(ranks[i], ranks[j], score)
 
 
-def product_gains(left: Array, right: Array, score: Array, noise: Array) -> Array:
-    """The chi-square of each product of a row of ``left`` and one of ``right``, both float32."""
+def product_gains(
+    left: Array, right: Array, score: Array, noise: Array, thinning: int = 1
+) -> Array:
+    """The chi-square of each product of a row of ``left`` and one of ``right``, both float32.
+
+    Where no product is sparse, variances may be taken from one row in ``thinning``.
+    """
     scale = np.sqrt(noise.mean()) + 1e-300
     score, noise = (score / scale).astype(np.float32), (noise / scale**2).astype(np.float32)
     sums, variances = np.zeros((2, len(left), len(right)))
     for start in range(0, len(score), _BLOCK):
         part = slice(start, start + _BLOCK)
         sums += (left[:, part] * score[part]) @ right[:, part].T
-        variances += (left[:, part] ** 2 * noise[part]) @ (right[:, part] ** 2).T
-    return sums**2 / (variances + 1e-6)
+        part = slice(start, start + _BLOCK, thinning)
+        squares = left[:, part] ** 2
+        variances += (squares * noise[part]) @ (squares if right is left else right[:, part] ** 2).T
+    return sums**2 / (thinning * variances + 1e-6)
 
 
 def _sharpest_corner(first: Array, second: Array, score: Array) -> tuple[int, int]:
