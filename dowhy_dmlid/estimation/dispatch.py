@@ -69,21 +69,21 @@ def fit_all(
     return results
 
 
-def _side_by_side(calls: Sequence[Callable[[], T]], n_jobs: int) -> Iterable[T]:
+def _side_by_side(calls: Sequence[partial[T]], n_jobs: int) -> Iterable[T]:
     backend, _ = get_active_backend(prefer="threads")
     mode = "generator" if backend.supports_return_generator else "list"
     parallel = Parallel(n_jobs, prefer="threads", batch_size=1, return_as=mode)
-    return parallel(delayed(call)() for call in calls)
+    return parallel(delayed(call.func)(*call.args) for call in calls)  # Dask must see the data
 
 
-def _unless_quick(calls: Sequence[Callable[[], T]], n_jobs: int) -> Iterator[T]:
+def _unless_quick(calls: Sequence[partial[T]], n_jobs: int) -> Iterator[T]:
     """Quick fits mostly hold the GIL, and threads only slow them. The first few show which."""
     helper = ThreadPoolExecutor(1)
     try:
         for k, call in enumerate(calls[:_TIMED_FITS]):
             running = helper.submit(call)
             if not wait([running], _SECONDS_BEFORE_THREADS).done:
-                yield from _side_by_side([running.result, *calls[k + 1 :]], n_jobs)
+                yield from _side_by_side([partial(running.result), *calls[k + 1 :]], n_jobs)
                 return
             yield running.result()
     finally:
