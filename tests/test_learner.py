@@ -1,5 +1,7 @@
 """The auto learner against known functions of many kinds."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,6 +12,7 @@ from scipy.special import expit
 from sklearn.ensemble import RandomForestClassifier
 
 from dowhy_dmlid import OverlapWarning
+from dowhy_dmlid.learners import auto
 from dowhy_dmlid.learners.auto import AutoLearner
 from dowhy_dmlid.learners.base import Feature, Task
 
@@ -48,6 +51,51 @@ def test_shapes_are_learned(shape):
     target = truth[:2000] + rng.standard_normal(2000)
     predict = AutoLearner().regress(task_of(list(columns[:, :2000]), target), probability=False)
     assert np.mean((predict(list(columns[:, 2000:])) - truth[2000:]) ** 2) < 0.225
+
+
+ACROSS_COLUMNS = {
+    "diagonal step": lambda w: 1.0 * (w[0] + 0.6 * w[1] - w[2] > 0.3),
+    "cut-off on a ratio": lambda w: 1.0 * ((8 + w[0]) / (8 + w[1]) ** 2 > 0.14),
+    "hidden layer": lambda w: FIXED[9, :5] @ np.tanh(0.7 * FIXED[10:15] @ w + FIXED[8, :5, None]),
+}
+
+
+@pytest.mark.parametrize("shape", ACROSS_COLUMNS)
+def test_confounding_across_columns_is_removed(shape):
+    """On the same rows, the estimate is near that of the score with the true models."""
+    gaps = []
+    for seed in range(3):
+        rng = np.random.default_rng(seed)
+        w = rng.standard_normal((8, 2000))
+        mean = ACROSS_COLUMNS[shape](w)
+        mean = (mean - mean.mean()) / mean.std()
+        chance, noise = expit(0.8 * mean), rng.standard_normal(2000)
+        x = rng.binomial(1, chance)
+        data = pd.DataFrame(w.T, columns=list("ABCDEFGH")).assign(X=x, Y=x + mean + noise)
+        limit = 1 + np.mean((x / chance - (1 - x) / (1 - chance)) * noise)
+        gaps.append(estimate(data, "{A B C D E F G H} -> {X Y}; X -> Y").value - limit)
+    assert abs(np.mean(gaps)) < 0.035  # 0.7 of a standard error
+
+
+def test_copies_within_a_cluster_are_not_taken_for_evidence():
+    """As in a bootstrap draw with jitter: noise must not be learned from its own copies."""
+    rng = np.random.default_rng(0)
+    rows = rng.integers(1500, size=1300)
+    w = rng.standard_normal((10, 1500))[:, rows] + 0.01 * rng.standard_normal((10, 1300))
+    task = replace(task_of(list(w), rng.standard_normal(1500)[rows]), clusters=rows)
+    predict = AutoLearner().regress(task, probability=False)
+    assert np.mean(predict(list(rng.standard_normal((10, 2000)))) ** 2) < 0.05
+
+
+def test_trees_find_in_all_rows_what_the_basis_missed_in_some(monkeypatch):
+    monkeypatch.setattr(auto, "_FEWEST_BASIS_ROWS", 200)
+    monkeypatch.setattr(auto, "_MOST_BASIS_VALUES", 0)
+    rng = np.random.default_rng(0)
+    w = rng.random((2, 60_000))
+    truth = 0.5 * (np.floor(6 * w[0]) % 2)
+    task = task_of(list(w), truth + rng.standard_normal(60_000))
+    predict = AutoLearner().regress(task.take(rng.permutation(60_000)), probability=False)
+    assert np.mean((predict(list(w)) - truth) ** 2) < truth.var() / 10
 
 
 def test_noise_is_not_learned():

@@ -73,6 +73,24 @@ def test_a_cluster_as_the_manual_starts_it(backend, tmp_path, copies_sent, monke
         found["client" if backend == "dask" else "ray"].shutdown()
 
 
+@pytest.mark.parametrize("slow", ["model_regression", "model_propensity"])
+def test_slow_fits_run_side_by_side(slow):
+    running, most = [], []
+
+    class Slow(LinearRegression):
+        def fit(self, X, y):
+            running.append(self)
+            time.sleep(0.15)
+            most.append(len(running))
+            running.remove(self)
+            return super().fit(X, y)
+
+    params = {"model_regression": LinearRegression(), "model_propensity": LinearRegression()}
+    in_turn = estimate(plain(), params=params | {"n_jobs": 1})
+    assert estimate(plain(), params=params | {slow: Slow(), "n_jobs": 2}).value == in_turn.value
+    assert max(most) == 2
+
+
 class Terminal(io.StringIO):
     def isatty(self):
         return True

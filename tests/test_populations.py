@@ -197,3 +197,11 @@ def test_a_rare_level_that_is_never_treated_gets_no_confident_answer():
     with pytest.warns(OverlapWarning, match="W='rare' has under 5 observations in an arm"):
         cate = estimate(data).cate("W")
     assert np.ptp(cate.effect_interval(rare)) > 10 > 20 * np.ptp(cate.effect_interval([["low"]]))
+
+
+def test_a_level_treated_in_one_group_only_gets_no_confident_answer():
+    data, site = plain(3000), np.arange(3000) // 30
+    data["W"] = np.where(site < 10, "few", "many")
+    data.loc[(site > 0) & (site < 10), "X"] = 0
+    with pytest.warns(OverlapWarning, match="W='few' has under 5 observations in an arm"):
+        estimate(data, params={"fit_params": {"groups": site}}).cate("W")

@@ -16,8 +16,8 @@ from ..inference.cate import ConditionalEffect, fit_final_stage
 from ..inference.estimates import Scores
 from ..learners.base import Array
 from ..planning.variables import Kind
-from .answers import Answer, answer
-from .effect import Effect, warn_of_overlap
+from .answers import Answer
+from .effect import Effect
 from .modifiers import Modifiers, subgroups
 
 _FEWEST_UNITS_IN_AN_ARM = 5
@@ -29,10 +29,7 @@ def _answer(effect: Effect, modifiers: Sequence[Node]) -> Answer:
         raise ValueError("Name at least one effect modifier: the graph suggests none.")
     if effect.population.profile is not None:
         raise ValueError("Conditional effects cannot be combined with a target_units frame.")
-    found = answer(effect.study, effect.question(effect.regimes, modifiers))
-    if effect.warning is None:
-        warn_of_overlap(found)
-    return found
+    return effect.ask(effect.regimes, modifiers)
 
 
 def subgroup_effects(
@@ -84,13 +81,12 @@ def _arms(effect: Effect) -> list[Array]:
 
 def _levels_without_an_arm(effect: Effect, modifiers: Sequence[Node]) -> Array:
     """The rows at a modifier's level in which an arm is all but empty."""
-    table, counts = effect.study.table, effect.study.observations.counts
-    unseen = np.zeros(effect.study.observations.size, dtype=bool)
+    table, observations, arms = effect.study.table, effect.study.observations, _arms(effect)
+    unseen = np.zeros(observations.size, dtype=bool)
     for column in (table[name] for name in modifiers if table[name].kind is Kind.DISCRETE):
-        sizes = [
-            np.bincount(column.data, a if counts is None else a * counts) for a in _arms(effect)
-        ]
-        thin = np.min(sizes, axis=0) < _FEWEST_UNITS_IN_AN_ARM
+        levels = (column.data == code for code in range(len(column.levels)))
+        sizes = [min(observations.n_units(rows & arm) for arm in arms) for rows in levels]
+        thin = np.array(sizes) < _FEWEST_UNITS_IN_AN_ARM
         if thin.any():
             cell = describe_cell(table, {column.name: int(thin.argmax())})
             message = f"{cell} has under {_FEWEST_UNITS_IN_AN_ARM} observations in an arm"

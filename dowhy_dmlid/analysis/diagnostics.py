@@ -124,7 +124,7 @@ def _blind_models(effect: Effect, found: Answer, losses: Mapping[Model, Loss]) -
     ]
     if suspects:
         options = replace(study.options, model_regression="auto", model_propensity="auto")
-        second = CrossFit(fit.sample, fit.nodes, study.query.outcomes, options, fit.shared.seed)
+        second = CrossFit(fit.sample, fit.nodes, study.query.outcomes, options, fit.sample.seed)
         reference = model_losses(second, found.requests[0])
         for spec in suspects:
             is_signal = reference[spec].t_value > _CLEAR_SIGNAL

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from numbers import Real
@@ -22,7 +23,7 @@ from ..inference.estimates import Estimates
 from ..inference.projection import project
 from ..learners.base import Array
 from .answers import Answer, Output, Question, answer, clipped
-from .modifiers import flexible_basis, rows_like
+from .modifiers import flexible_basis
 from .population import population_of
 from .regimes import Regime, control_for, is_levels, marginal_of, supported
 from .study import Study
@@ -58,11 +59,14 @@ class Effect:
     def question(self, regimes: Sequence[Regime], modifiers: Sequence[Node] = ()) -> Question:
         population = self.population
         keep = population.covariates.union(modifiers)
-        like = None
-        if population.profile is not None:
-            self.study.require_baseline(population.covariates)
-            like = rows_like([self.study.table[v] for v in population.profile], population.profile)
-        return Question(regimes, keep, population.rows, population.observed, like)
+        return Question(regimes, keep, population.rows, population.observed, population.like)
+
+    def ask(self, regimes: Sequence[Regime], modifiers: Sequence[Node] = ()) -> Answer:
+        """A further answer, with a warning of poor overlap unless this effect gave one."""
+        found = answer(self.study, self.question(regimes, modifiers))
+        if self.warning is None:
+            warn_of_overlap(found, stacklevel=5)
+        return found
 
     def estimates(self, answer: Answer, members: Array | None = None) -> Estimates:
         """Means over the population, or over those of its rows that ``members`` marks."""
@@ -126,10 +130,7 @@ class Effect:
         if not values or not all(isinstance(value, Real) for value in values):
             raise ValueError(f"A curve needs numbers as its values, not {values!r}.")
         regimes = [study.regime(value) for value in values]
-        found = answer(study, self.question(regimes))
-        if self.warning is None:
-            warn_of_overlap(found)
-        return self._means(regimes, self.estimates(found), level)
+        return self._means(regimes, self.estimates(self.ask(regimes)), level)
 
     def _means(self, regimes: Sequence[Regime], estimates: Estimates, level: float) -> pd.DataFrame:
         several = [(output.label,) for output in self.outputs] if len(self.outputs) > 1 else [()]
@@ -178,6 +179,8 @@ class Effect:
         ]
         if others or regimes == self.regimes or not all(map(is_levels, self.regimes)):
             return self.regimes, self.arms
+        with suppress(NotEstimableError):
+            return regimes, self.estimates(self.ask(regimes))
         usable = []
         for regime in regimes:
             try:
@@ -186,10 +189,7 @@ class Effect:
             except NotEstimableError as error:
                 cell = describe_cell(self.study.table, regime)
                 warnings.warn(f"{cell} is left out. {error}", OverlapWarning, stacklevel=5)
-        found = answer(self.study, self.question(usable))
-        if self.warning is None:
-            warn_of_overlap(found)
-        return usable, self.estimates(found)
+        return usable, self.estimates(self.ask(usable))
 
     def _index(
         self, regimes: Sequence[Regime], inner: Sequence[tuple[Any, ...]], names: Sequence[Node]
@@ -244,10 +244,10 @@ class Effect:
         return self._bootstraps[n_draws, fraction]
 
 
-def warn_of_overlap(answer: Answer) -> None:
+def warn_of_overlap(answer: Answer, stacklevel: int = 4) -> None:
     message = overlap_message(answer.overlap)
     if message is not None:
-        warnings.warn(message, OverlapWarning, stacklevel=4)
+        warnings.warn(message, OverlapWarning, stacklevel=stacklevel)
 
 
 def _bounded_frame(

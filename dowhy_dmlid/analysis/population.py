@@ -13,6 +13,7 @@ from ..errors import NotEstimableError
 from ..estimation.values import describe_cell
 from ..graph.admg import NONE, Node, Nodes, listing
 from ..learners.base import Array
+from .modifiers import rows_like
 from .regimes import Regime, is_levels
 from .study import Study
 
@@ -28,6 +29,7 @@ class Population:
     covariates: Nodes = NONE
     rows: Array | None = None
     profile: pd.DataFrame | None = None
+    like: Array | None = None  # the rows that resemble the profile
 
     @property
     def is_everyone(self) -> bool:
@@ -102,10 +104,12 @@ def _from_frame(study: Study, frame: pd.DataFrame) -> Population:
     affected = query.affected
     covariates = [v for v in query.observed if v in frame.columns and v not in affected]
     if not affected.intersection(frame.columns):
-        # Columns that the graph lacks are reported when the effect is planned.
         known = [name for name in frame.columns if name in query.graph.nodes] or list(frame.columns)
         label = f"units like the {len(frame):,} given rows in {listing(known)}"
-        return Population(label, covariates=frozenset(known), profile=frame[known].copy())
+        study.require_baseline(frozenset(known))
+        profile = frame[known].copy()
+        like = rows_like([study.table[name] for name in known], profile)
+        return Population(label, covariates=frozenset(known), profile=profile, like=like)
 
     # Whole rows, as from data[data.age > 60]: what matters is how they were picked.
     rows = _positions(study.table.frame, frame)

@@ -56,7 +56,7 @@ class CrossFit:
         self.sample = sample = replace(sample, table=table, seed=seed)
         scales = {y: OutcomeScale.of(table[y], sample) for y in outcomes}
         bounds = Bounds(sample, options.min_propensity)
-        self.shared = Shared(sample, options.learners(), scales, bounds, seed)
+        self.shared = Shared(sample, options.learners(), scales, bounds)
         self._n_jobs = options.n_jobs
         self._forget()
 

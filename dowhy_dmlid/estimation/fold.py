@@ -28,7 +28,6 @@ class Shared:
     learners: Mapping[str, Learner]
     scales: Mapping[Node, OutcomeScale]
     bounds: Bounds
-    seed: int
 
     def __sizeof__(self) -> int:
         """Dask sends an argument once, and not with each task, only if it knows it to be large."""
@@ -113,7 +112,7 @@ class Fold:
             sample.sightings[train],
             sample.weights[train] * (sample.counts[train] / sample.sightings[train]),
             None if sample.clusters is None else sample.clusters[train],
-            self.shared.seed + self.number,
+            sample.seed + self.number,
             self.threads,
         )
 
