@@ -12,7 +12,8 @@ from scipy.special import expit
 from sklearn.ensemble import RandomForestClassifier
 
 from dowhy_dmlid import OverlapWarning
-from dowhy_dmlid.learners import auto
+from dowhy_dmlid.estimation import fold_scores
+from dowhy_dmlid.learners import auto, base
 from dowhy_dmlid.learners.auto import AutoLearner
 from dowhy_dmlid.learners.base import Feature, Task
 
@@ -111,11 +112,19 @@ def test_noise_is_not_learned():
 @given(st.integers(3, 400), st.integers(0, 2**20), st.booleans())
 def test_awkward_columns_give_finite_predictions(n, seed, probability):
     rng = np.random.default_rng(seed)
-    base = rng.standard_normal(n)
-    kinds = [base, base, np.zeros(n), 1e12 + base, 1e-12 * base, np.round(base), np.exp(8 * base)]
-    kinds += [1.0 * (np.arange(n) == 0), rng.standard_cauchy(n), np.maximum(base, 1.5)]
+    first = rng.standard_normal(n)
+    kinds = [
+        first,
+        first,
+        np.zeros(n),
+        1e12 + first,
+        1e-12 * first,
+        np.round(first),
+        np.exp(8 * first),
+    ]
+    kinds += [1.0 * (np.arange(n) == 0), rng.standard_cauchy(n), np.maximum(first, 1.5)]
     columns = [kinds[k] for k in rng.choice(len(kinds), rng.integers(1, 7))]
-    target = base * columns[0].clip(-2, 2) + rng.choice([0, 1]) * rng.standard_normal(n)
+    target = first * columns[0].clip(-2, 2) + rng.choice([0, 1]) * rng.standard_normal(n)
     target = 1.0 * (target > 0.3) if probability else target
     predict = AutoLearner().regress(task_of(columns, target), probability)
     predictions = predict([3 * column[::-1] for column in columns])
@@ -134,6 +143,19 @@ def test_a_region_with_no_overlap_widens_the_interval():
     low, high = result.get_confidence_intervals()
     assert low < 2 + 0.5 * (data.W > 0.5).mean() < high < low + 0.8
     assert "allowance for extrapolating" in str(result)
+
+
+def test_chunks_of_a_sorted_table_leave_the_allowance_as_it_is(monkeypatch):
+    data = plain(4000)
+    data.loc[data.W > 0.5, "X"] = 0
+    with pytest.warns(OverlapWarning):
+        whole = estimate(data)
+        for module in (base, fold_scores):
+            monkeypatch.setattr(module, "CHUNK", 200)
+        by_w, by_x = (estimate(data.sort_values(name)) for name in "WX")
+    assert by_w.value == by_x.value == pytest.approx(whole.value)
+    error = pytest.approx(whole.get_standard_error(), rel=0.03)
+    assert by_w.get_standard_error() == by_x.get_standard_error() == error
 
 
 def test_weights_that_fall_short_of_the_population_are_reported():

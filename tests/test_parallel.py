@@ -11,10 +11,12 @@ import time
 import joblib
 import pytest
 from helpers import ROOT, code_blocks, estimate, model_of, plain
+from sklearn import config_context, get_config
 from sklearn.linear_model import LinearRegression
+from threadpoolctl import threadpool_info
 
 from dowhy_dmlid import datasets
-from dowhy_dmlid.estimation import dispatch
+from dowhy_dmlid.estimation import crossfit, dispatch
 from dowhy_dmlid.estimation.fold import Shared
 
 EXAMPLE = datasets.frontdoor(1500, continuous=True)
@@ -91,6 +93,24 @@ def test_slow_fits_run_side_by_side(slow):
     assert max(most) == 2
 
 
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_fits_and_predictions_see_the_callers_settings(n_jobs, monkeypatch):
+    class Fussy(LinearRegression):
+        def fit(self, X, y):
+            seen.add(get_config()["working_memory"])
+            return super().fit(X, y)
+
+        def predict(self, X):
+            seen.add(get_config()["working_memory"])
+            return super().predict(X)
+
+    seen = set()
+    monkeypatch.setattr(crossfit, "_FEWEST_ROWS_TO_SCORE_IN_THREADS", 0)
+    with config_context(working_memory=77):
+        estimate(plain(), params={"model_regression": Fussy(), "n_jobs": n_jobs})
+    assert seen == {77}
+
+
 class Terminal(io.StringIO):
     def isatty(self):
         return True
@@ -123,8 +143,14 @@ def test_ctrl_c_leaves_the_model_usable():
                 time.sleep(0.2)
             return super().fit(X, y, sample_weight)
 
+    def blas_threads():
+        return [pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"]
+
+    before = blas_threads()
     with pytest.raises(KeyboardInterrupt):
         numbers(model_regression=Interrupted())
+    time.sleep(0.5)  # for the abandoned fit to end
+    assert blas_threads() == before
     assert numbers(model_regression=Interrupted()) == numbers(model_regression=LinearRegression())
 
 

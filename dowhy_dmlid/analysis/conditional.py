@@ -84,9 +84,8 @@ def _levels_without_an_arm(effect: Effect, modifiers: Sequence[Node]) -> Array:
     table, observations, arms = effect.study.table, effect.study.observations, _arms(effect)
     unseen = np.zeros(observations.size, dtype=bool)
     for column in (table[name] for name in modifiers if table[name].kind is Kind.DISCRETE):
-        levels = (column.data == code for code in range(len(column.levels)))
-        sizes = [min(observations.n_units(rows & arm) for arm in arms) for rows in levels]
-        thin = np.array(sizes) < _FEWEST_UNITS_IN_AN_ARM
+        sizes = [observations.n_units_by(column, arm) for arm in arms]
+        thin = np.min(sizes, axis=0) < _FEWEST_UNITS_IN_AN_ARM
         if thin.any():
             cell = describe_cell(table, {column.name: int(thin.argmax())})
             message = f"{cell} has under {_FEWEST_UNITS_IN_AN_ARM} observations in an arm"

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from concurrent.futures import Future, wait
+from contextlib import contextmanager, nullcontext
 from functools import cache, partial
+from threading import Thread
 from typing import Any, TypeVar
 
 from joblib import Parallel, cpu_count, delayed
 from joblib.parallel import get_active_backend
+from sklearn import config_context, get_config
 from threadpoolctl import ThreadpoolController
 from tqdm.auto import tqdm
 
@@ -51,12 +53,13 @@ def fit_all(
         import ray
 
         data = ray.put(data)  # its backend would send the data again with each task
-    calls = [partial(_run, function, data, task, threads) for task in tasks]
-    in_threads = workers > 1 and getattr(backend, "uses_threads", False)
+    is_local, settings = getattr(backend, "uses_threads", False), get_config()
+    calls = [partial(_run, function, data, task, threads, is_local, settings) for task in tasks]
+    run = _unless_quick if is_local and workers > 1 else _side_by_side
     results: list[T] = []
     try:
         with single_blas_thread(), progress(len(tasks), "Fitting") as bar:
-            for result in (_unless_quick if in_threads else _side_by_side)(calls, n_jobs):
+            for result in run(calls, n_jobs):
                 results.append(result)
                 bar.update()
     except Exception as error:
@@ -72,37 +75,55 @@ def fit_all(
 def _side_by_side(calls: Sequence[partial[T]], n_jobs: int) -> Iterable[T]:
     backend, _ = get_active_backend(prefer="threads")
     mode = "generator" if backend.supports_return_generator else "list"
-    parallel = Parallel(n_jobs, prefer="threads", batch_size=1, return_as=mode)
-    return parallel(delayed(call.func)(*call.args) for call in calls)  # Dask must see the data
+    run = Parallel(n_jobs, prefer="threads", batch_size=1, return_as=mode)
+    return run(delayed(call.func)(*call.args) for call in calls)  # Dask must see the data
 
 
 def _unless_quick(calls: Sequence[partial[T]], n_jobs: int) -> Iterator[T]:
     """Quick fits mostly hold the GIL, and threads only slow them. The first few show which."""
-    helper = ThreadPoolExecutor(1)
-    try:
-        for k, call in enumerate(calls[:_TIMED_FITS]):
-            running = helper.submit(call)
-            if not wait([running], _SECONDS_BEFORE_THREADS).done:
-                yield from _side_by_side([partial(running.result), *calls[k + 1 :]], n_jobs)
-                return
-            yield running.result()
-    finally:
-        helper.shutdown(wait=False)
+    for k, call in enumerate(calls[:_TIMED_FITS]):
+        running = _started(call)
+        if not wait([running], _SECONDS_BEFORE_THREADS).done:
+            yield from _side_by_side([partial(running.result), *calls[k + 1 :]], n_jobs)
+            return
+        yield running.result()
     yield from (call() for call in calls[_TIMED_FITS:])
+
+
+def _started(call: Callable[[], T]) -> Future[T]:
+    """Unlike an executor's thread, this one does not hold up the exit after Ctrl-C."""
+    future: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(call())
+        except BaseException as error:
+            future.set_exception(error)
+
+    Thread(target=run, daemon=True).start()
+    return future
 
 
 def _package(thing: object) -> str:
     return type(thing).__module__.partition(".")[0]
 
 
-def _run(function: Callable[..., T], data: Any, task: Sequence[Any], threads: int | None) -> T:
+def _run(
+    function: Callable[..., T],
+    data: Any,
+    task: Sequence[Any],
+    threads: int | None,
+    is_local: bool,
+    settings: dict[str, Any],
+) -> T:
     if _package(data) == "ray":
         import ray
 
         data = ray.get(data)
-    # OpenMP keeps its limit for each thread, and a worker process has its own BLAS.
+    # OpenMP's limit and scikit-learn's settings hold for a thread, and BLAS's for a process.
     openmp = _thread_pools().select(user_api="openmp").limit(limits=threads)
-    with openmp, single_blas_thread():
+    blas = nullcontext() if is_local else single_blas_thread()
+    with openmp, blas, config_context(**settings):
         return function(data, *task, threads)
 
 
@@ -111,7 +132,8 @@ def map_here(function: Callable[..., T], tasks: Sequence[tuple[Any, ...]], n_job
     with single_blas_thread():
         if n_jobs == 1:
             return [function(*task) for task in tasks]
-        return Parallel(n_jobs, backend="threading")(delayed(function)(*task) for task in tasks)
+        configured = delayed(config_context(**get_config())(function))
+        return Parallel(n_jobs, backend="threading")(configured(*task) for task in tasks)
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from itertools import product
 import numpy as np
 
 from ..graph.admg import Node
-from ..learners.base import CHUNK, Array, chunks
+from ..learners.base import CHUNK, Array
 from ..planning.circuit import Contraction, Leaf, Operation, Reciprocal
 from ..planning.plan import Plan
 from .chain_rule import Evaluation, Tensors, contract, evaluate
@@ -148,11 +148,12 @@ def fit_models(
 
 
 def chunks_of(fold: Fold, requests: Sequence[Request]) -> list[Array]:
-    """The fold's test rows, a few at a time."""
+    """The fold's test rows, a few at a time. Each chunk is a fair sample, as its averages need."""
     cells = sum(request.plan.cells(leaf) for request in requests for leaf in request.plan.leaves)
     width = max(cells, *(request.plan.largest_tensor for request in requests))
     size = max(1, min(_MOST_VALUES_AT_ONCE // width, CHUNK))
-    return [fold.test[rows] for rows in chunks(fold.sample.source[fold.test], size)]
+    count = -(-len(fold.test) // size)
+    return [fold.test[start::count] for start in range(count)]
 
 
 def first_pass(fold: Fold, requests: Sequence[Request]) -> list[list[Piece]]:

@@ -12,7 +12,7 @@ import pandas as pd
 
 from ..graph.admg import Node
 from ..learners.base import Array
-from .columns import Table
+from .columns import Column, Table
 
 ROW_OPTIONS = ("sample_weight", "freq_weight", "groups")
 
@@ -77,6 +77,13 @@ class Observations:
         if self.clusters is not None:
             return len(np.unique(self.clusters[rows]))
         return float(np.count_nonzero(rows) if self.counts is None else self.counts[rows].sum())
+
+    def n_units_by(self, column: Column, rows: Array) -> Array:
+        """The same at each level of a column."""
+        codes, size = column.data[rows], len(column.levels)
+        if self.clusters is not None:
+            return np.bincount(np.unique(self.clusters[rows] * size + codes) % size, minlength=size)
+        return np.bincount(codes, None if self.counts is None else self.counts[rows], size)
 
     def mean(self, values: Array, rows: Array | slice = slice(None)) -> float:
         mass = None

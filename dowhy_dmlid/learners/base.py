@@ -96,19 +96,14 @@ class Gathered(Sequence[Array]):
         return Gathered([self.columns[k] for k in kept], self.rows)
 
 
-def chunks(source: Array, size: int = CHUNK) -> list[Array]:
-    """Positions in ``source``, a few at a time.
+def in_chunks(function: Callable[[Array], Array | float], source: Array) -> Array:
+    """A value for each position in ``source``, with bounded memory.
 
     Many are taken in the order of the table's rows, which reads memory several times faster.
     """
     order = np.argsort(source) if len(source) > CHUNK else np.arange(len(source))
-    return [order[start : start + size] for start in range(0, len(order), size)]
-
-
-def in_chunks(function: Callable[[Array], Array | float], source: Array) -> Array:
-    """A value for each position in ``source``, with bounded memory."""
     values = np.empty(len(source))
-    for positions in chunks(source):
+    for positions in (order[start : start + CHUNK] for start in range(0, len(order), CHUNK)):
         values[positions] = function(positions)
     return values
 

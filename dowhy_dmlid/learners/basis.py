@@ -31,7 +31,7 @@ class BasisModel:
     expansion: Expansion
     ridges: Ridges | None
     relevant: Sequence[int]  # the inputs that show any effect, the strongest first
-    is_simple: bool  # the inputs act each by itself, but for one product at most
+    is_simple: bool  # at most one term joins inputs that are not held
 
     def link(self, columns: Sequence[Array]) -> Array:
         """The prediction, as log odds if the target is a probability."""
@@ -93,7 +93,7 @@ def fit_basis(task: Task, probability: bool) -> tuple[BasisModel, Array]:
 
 
 def _add_ridges(fit: Fit) -> Ridges | None:
-    """Where columns interact, ridges may say it better. If not, ``fit`` is of no further use."""
+    """Where columns interact, ridges may say it better. ``fit`` may change even if they do not."""
     dictionary = fit.dictionary
     if len(dictionary.input_lines) < 2:
         return None
