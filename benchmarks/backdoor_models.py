@@ -166,6 +166,29 @@ def scorecard(rng, n):
     return w, expit(1.2 * prime - 0.8 * stretched + 0.3 * points - 0.3), mean, mean + 1, _normal
 
 
+def triage(rng, n):
+    """Patients are treated mostly if pulse exceeds pressure, or if they are old and feverish."""
+    z = _correlated(rng, n, 7, 0.2)
+    pulse, pressure, fever, marker = 90 + 18 * z[0], 115 - 20 * z[1], 37.3 + z[2], np.exp(z[3])
+    age, male = rng.integers(18, 95, n), rng.random(n) < 0.5
+    shock, frail = pulse > pressure, (age > 70) & (fever > 37.5)
+    mean = 1.2 * shock + 0.9 * frail + 0.02 * age + 0.4 * z[3] + 0.2 * z[2] ** 2 + 0.3 * male
+    odds = 1.3 * shock + frail + 0.4 * z[3] - 0.7
+    w = [pulse, pressure, fever, marker, age, male, *z[4:]]
+    return w, expit(odds), mean, mean + 0.8 + 0.5 * shock, _normal
+
+
+def geography(rng, n):
+    """Distance to the nearest of three towns, and a season that matters more in the north."""
+    east, north, day = rng.random(n), rng.random(n), rng.integers(365, size=n)
+    towns = np.array([[0.2, 0.3], [0.7, 0.8], [0.8, 0.2]])
+    near = np.exp(-5 * np.hypot(east - towns[:, :1], north - towns[:, 1:]).min(axis=0))
+    season, size = north * np.cos(2 * np.pi * day / 365), rng.lognormal(4.5, 0.4, n)
+    mean, odds = 3 * near + season + np.log(size), 2.5 * near + 0.6 * season - 1
+    w = [east, north, day, size, *rng.standard_normal((3, n))]
+    return w, expit(odds), mean, mean + 0.7 + near, _normal
+
+
 @cache
 def _truth(equations):
     draws = (equations(np.random.default_rng([9, k]), 100_000) for k in range(10))
@@ -213,11 +236,11 @@ def _named(*models):
 
 TUNED_ON = {
     **_named(linear, smooth, steps, skewed, sparse, categories, rare_outcome, weak_overlap),
-    **_named(network, thresholds),
+    **_named(network, thresholds, scorecard),
     "IHDP A": partial(_ihdp, "A"),
     "ACIC 1-5": partial(_acic, 1),
 }
-HELD_OUT = _named(friedman, survey, deep_network, forest, scorecard) | {
+HELD_OUT = _named(friedman, survey, deep_network, forest, triage, geography) | {
     "IHDP B": partial(_ihdp, "B"),
     "ACIC 6-10": partial(_acic, 6),
 }
