@@ -57,6 +57,7 @@ def test_shapes_are_learned(shape):
 ACROSS_COLUMNS = {
     "diagonal step": lambda w: 1.0 * (w[0] + 0.6 * w[1] - w[2] > 0.3),
     "cut-off on a ratio": lambda w: 1.0 * ((8 + w[0]) / (8 + w[1]) ** 2 > 0.14),
+    "two cut-offs": lambda w: 1.0 * (w[0] + w[1] - w[2] > 0) - 1.0 * (w[3] > 0.7 * w[0] + 0.5),
     "hidden layer": lambda w: FIXED[9, :5] @ np.tanh(0.7 * FIXED[10:15] @ w + FIXED[8, :5, None]),
 }
 

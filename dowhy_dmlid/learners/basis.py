@@ -101,6 +101,7 @@ def _add_ridges(fit: Fit) -> Ridges | None:
         1 + fit.gains_by_column(fit.interactions()) + np.minimum(fit.gains_by_column() / 20, 10)
     )
     lines = sorted(dictionary.input_lines, key=lambda line: -shares[line.column])
+    lines = [curve for line in lines for curve in (line, *dictionary.unskewed(line))]
     lines = lines[:_MOST_RIDGE_INPUTS]
     price = _RIDGE_PRICE_IF_BINARY if fit.is_binary else _RIDGE_PRICE
     shares = shares[[line.column for line in lines]]

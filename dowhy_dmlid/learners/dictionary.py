@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from functools import reduce
 
 import numpy as np
+from scipy.special import ndtr
 
 from .base import Array, Feature
 from .curves import Curve, Monomial, evaluate
@@ -13,6 +14,7 @@ from .steps import Sorted
 from .waves import n_waves, waves
 
 MANY_LEVELS = 24  # beyond this a label is a random effect, not a set of indicators
+_SKEWED = 0.8
 FEW_NUMBERS = 10  # up to this, a quantity gets indicators as well as a line
 
 
@@ -93,6 +95,16 @@ class Dictionary:
         block = np.array([self.values(monomial) for monomial in monomials], dtype=np.float32)
         block -= block.mean(axis=1, keepdims=True)
         return block
+
+    def unskewed(self, line: Curve) -> list[Curve]:
+        """A skewed column's normal scores, which stand in for its logarithm."""
+        values = self.values((line,))
+        if line.column not in self.orders or abs(np.mean(values * values * values)) < _SKEWED:
+            return []
+        scores = np.linspace(-2.5, 2.5, 11)
+        rows = self.orders[line.column][(ndtr(scores) * len(values)).astype(int)]
+        knots = self.columns[line.column][rows]
+        return [Curve(line.column, knots, scores)] if np.diff(knots).all() else []
 
     def new_step(self, column: int, position: int) -> Curve:
         knots = self.knots_after(column, position)

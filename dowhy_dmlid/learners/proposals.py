@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import combinations, product
+from itertools import combinations, permutations, product
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from .waves import interacting, n_waves, product_gains, surface
 _MOST_FACTORS = 150  # screening of products is quadratic in this
 _MOST_FIRST_LEVELS = 60
 _NEW_PER_ROUND = 12
+_MOST_FACES = 5
 _MOST_REGIONS = 12
 _MOST_SURFACE_COLUMNS = 40
 _MOST_QUADRATIC_COLUMNS = 24
@@ -197,6 +198,12 @@ class Proposer:
         corners: list[Monomial] = [
             m for m in chosen if len(m) == 2 and all(curve.is_switch for curve in m)
         ]
+        # Corners that share a column may be the faces of one box.
+        for corner, other in permutations(corners[:_MOST_FACES], 2):
+            new = [c for c in other if c.column not in (corner[0].column, corner[1].column)]
+            if len(new) == 1 and self._is_new((corner, new[0])):
+                sides = product(*(curve.sides() for curve in (*corner, *new)))
+                yield from (Candidate(box, 10) for box in sides)
         regions = [*corners, *((side,) for c in single for side in c.sides())][:_MOST_REGIONS]
         if not (regions and curves.sorted) or curves.sorted[0].numbers[0] in curves.indexes:
             return

@@ -22,6 +22,9 @@ _LAST_ROUND_PRICE = 2.5  # the last round is slow, so the one before must have p
 _LEAST_GAIN = 11.0  # of the best random unit, for a network to be tried at all
 _FIRST_LENGTH = 1.5  # of a direction, in standard deviations of the inputs along it
 _MOST_TURNS = 15
+_LEAST_GAIN_TO_SHARPEN = 30.0
+_BONUS_OF_A_SHARP_STEP = 3.0  # blurring a step leaves a bias, and a false edge only noise
+_MOST_UNITS_TO_SHARPEN = 4
 _BLOCK = 2048  # rows at a time, to stay in the cache
 
 
@@ -108,6 +111,29 @@ class _Network:
         freedom = np.linalg.solve(gram + np.diag(penalties), gram).trace()
         return network, float(np.clip(freedom, len(self.units), self.units.size))
 
+    def sharpened(self) -> _Network:
+        """A soft step is a local optimum even where the truth is sharp, so sharp ones are tried."""
+        network = self
+        for k in range(len(self.units)):
+            for _ in range(2):
+                trial = network._sharper(k)
+                if trial is None or trial.misfit > network.misfit + _BONUS_OF_A_SHARP_STEP:
+                    break
+                network = trial
+        return network
+
+    def _sharper(self, k: int) -> _Network | None:
+        """Unit ``k`` three times as sharp, if its step matters."""
+        background, units = self.background, self.units.copy()
+        soft = background.scale * self.steps[k]
+        if units[k, 0] ** 2 * (background.remainder(soft) @ soft) < _LEAST_GAIN_TO_SHARPEN:
+            return None
+        units[k, 2:] *= 3
+        sharp = background.scale * _shapes(units[k, 2:] @ self.inputs)[0]
+        own = background.remainder(sharp)
+        units[k, :2] *= (own @ soft) / (own @ sharp + 1e-9), 1 / 3
+        return _Network(self.inputs, background, units).turned()[0]
+
     def grown(self, count: int, shares: Array, rng: np.random.Generator) -> tuple[_Network, float]:
         """With the best few of many random units, and the largest gain among them."""
         directions = _random_directions(self.inputs, shares, rng)
@@ -144,6 +170,8 @@ def fit_ridges(
         if gain < _LEAST_GAIN and not freedom:
             break
         grown, used = grown.turned()
+        if len(grown.units) <= _MOST_UNITS_TO_SHARPEN:
+            grown = grown.sharpened()
         worth = (network.misfit - grown.misfit) / max(used - freedom, 1)
         if worth > price:
             network, freedom = grown, used
