@@ -28,9 +28,12 @@ from dowhy_dmlid import DMLIDIdentifier, datasets, read_graph
 
 
 def seconds(function, repeats=3):
-    """The median, after a first call that is not counted if it is quick."""
+    """The median, after a first call that is not counted if it is quick.
+
+    Short calls are repeated for two seconds at least, since their times are the noisiest.
+    """
     times = []
-    for _ in range(repeats + 1):
+    while len(times) <= repeats or sum(times[1:]) < 2:
         start = time.perf_counter()
         function()
         times.append(time.perf_counter() - start)
