@@ -132,7 +132,11 @@ def test_progress_shows_only_on_long_work_in_a_terminal(monkeypatch, stream, del
     assert ("Fitting" in sys.stderr.getvalue()) == shown
 
 
-def test_ctrl_c_leaves_the_model_usable():
+def test_ctrl_c_leaves_the_model_usable(request):
+    # A process that was started in the background ignores the signal.
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, handler))
+
     class Interrupted(LinearRegression):
         armed = True
 
