@@ -20,7 +20,7 @@ def test_code_blocks_run(page, capsys):
         if "parallel_config" not in block:  # test_parallel runs these
             exec(block, namespace)
     pyplot.close("all")
-    assert re.search(r"\d|identifiable", capsys.readouterr().out)
+    assert ("Refute: " if page.name == "refuters.md" else "Y") in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
