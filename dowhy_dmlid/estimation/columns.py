@@ -110,10 +110,11 @@ def encode(series: pd.Series, n_units: Callable[[Array], float], declared: str |
 
 
 def _holds_many_floats(series: pd.Series) -> bool:
-    if not dtypes.is_float_dtype(series):
+    head = series.iloc[: 4 * _MOST_COUNTABLE_LEVELS]
+    if not dtypes.is_float_dtype(head) or (numbers := as_numbers(head)) is None:
         return False
-    head = np.sort(np.asarray(series.array[: 4 * _MOST_COUNTABLE_LEVELS], dtype=float))
-    return int(np.count_nonzero(head[1:] > head[:-1])) >= _MOST_COUNTABLE_LEVELS
+    numbers.sort()
+    return int(np.count_nonzero(numbers[1:] > numbers[:-1])) >= _MOST_COUNTABLE_LEVELS
 
 
 def as_numbers(series: pd.Series) -> Array | None:

@@ -43,12 +43,11 @@ class Design:
     def replace(self, positions: list[int], rows: list[Array]) -> None:
         self._store[positions], self._stale[positions] = rows, True
 
-    def gram(self, weights: Array | None = None) -> Array:
+    def gram(self, weights: Array) -> Array:
         """Under ``self.weights``, which become ``weights`` unless they are near them already.
 
         Newton's method reaches the same optimum with a slightly old curvature.
         """
-        weights = self.weights if weights is None else weights
         # Each change counts relative to its own row: certain rows have tiny weights, and matter.
         drifted = weights is not self.weights and (
             (np.abs(weights - self.weights) / (weights + self.weights)).mean() > _DRIFT

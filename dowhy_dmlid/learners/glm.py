@@ -315,7 +315,7 @@ class Fit:
 
     def gains_by_column(self, among: Array | float = 1.0) -> Array:
         """Roughly, the chi-square of all the terms in which each column takes part."""
-        gram = self.design.gram()
+        gram = self.design.gram(self.design.weights)
         spreads = gram.diagonal() - gram[0] ** 2 / gram[0, 0]
         gains = [0.0] * len(self.dictionary.columns)
         of_terms = (among * self.coefficients**2 * spreads / self.dispersion).tolist()

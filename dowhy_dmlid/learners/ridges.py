@@ -140,7 +140,7 @@ class _Network:
         rows = np.vstack(_shapes(directions @ self.inputs))
         rows *= self.background.scale
         shared, moments = rows @ self.background.axes.T, (rows @ self.residuals).astype(float)
-        # A ridge keeps rounding errors from passing for a gain.
+        # The small additions keep rounding errors from passing for a gain.
         norms = 1 + 1.0001 * np.vecdot(rows, rows) - np.vecdot(shared, shared)
         gain, new = np.max(moments**2 / norms), np.zeros((count, self.units.shape[1]))
         for unit in new:
