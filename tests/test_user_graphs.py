@@ -147,3 +147,71 @@ def test_common_causes_and_missing_nodes():
     ):
         model = CausalModel(data, "X", "Y", **arguments)
         assert_same(model.estimate_effect(method_name="dmlid"), expected)
+
+
+ARROW = "[dir=both, arrowtail=none, arrowhead=normal]"
+
+
+@pytest.mark.parametrize(
+    "graph",
+    [
+        f"digraph {{ 0 [label=W] 1 [label=X] 2 [label=Y] edge {ARROW} 0 -> {{1 2}}; 1 -> 2 }}",
+        'digraph { a [label="W"] X [label="The dose"] a -> {X Y}; X -> Y }',
+        'graph [ directed 1 node [ id 0 name "W" ] node [ id 1 name "X" ] node [ id 2 name "Y" ] '
+        "edge [ source 0 target 1 ] edge [ source 0 target 2 ] edge [ source 1 target 2 ] ]",
+        "digraph { W -> {X, Y}; X -> Y }",
+        "digraph {" + "{" * 60 + PLAIN + "}" * 61,
+        "digraph {" + PLAIN + "".join(f"; Y -> n{k}" for k in range(3000)) + "}",
+    ],
+    ids=["causal-learn", "labels", "GML", "commas", "nested", "long"],
+)
+def test_text_that_dowhy_cannot_read_is_read_in_silence(graph, capfd, caplog):
+    with caplog.at_level("ERROR", "dowhy"):
+        assert_same(estimate(plain(), graph), estimate(plain()))
+    assert capfd.readouterr() == ("", "")
+    assert not caplog.records
+
+
+def test_numbers_that_are_columns_win_over_labels_that_are_not():
+    graph = "digraph { 0 [label=age] 1 [label=dose] 2 [label=pain] 0 -> {1 2}; 1 -> 2 }"
+    numbered = plain().set_axis([0, 1, 2], axis=1)
+    assert_same(estimate(numbered, graph, [1], [2]), estimate(plain()))
+    with pytest.raises(ValueError, match="both stand for the column 'W'"):
+        estimate(plain(), f"digraph {{ a [label=W]; a -> Y; {PLAIN} }}")
+
+
+@pytest.mark.parametrize(
+    ("written", "column"),
+    [
+        ("blood pressure", "blood pressure"),
+        ("blood pressure", "Blood_Pressure"),
+        ("blood pressure", "unrelated"),
+        ("mean blood pressure", "mean blood pressure"),
+        ("Y change", "Y change"),
+        ("bp:mean", "bp:mean"),
+    ],
+)
+def test_a_name_that_needs_quotes(written, column):
+    text = f"dag {{ W -> {{X Y}}; X -> {written} -> Y }}"
+    for graph in (text, read_graph(text)):
+        with pytest.raises(ValueError, match="put it in double quotes"):
+            estimate(plain().assign(**{column: 1.0}), graph)
+
+
+def test_a_zero_from_the_graph_says_so():
+    model = CausalModel(plain(), "X", "Y", graph="W -> {X Y}")
+    result = model.estimate_effect(method_name="dmlid")
+    assert "The graph alone makes the effect on Y zero" in str(result)
+    for name in ("placebo_treatment_refuter", "data_subset_refuter", "dummy_outcome_refuter"):
+        found = model.refute_estimate(None, result, name, num_simulations=3)
+        assert "p value:1.0" in str(found[0] if isinstance(found, list) else found)
+
+
+def test_naming_an_instrument_says_that_the_treatment_is_confounded():
+    data = plain().assign(Z=np.arange(1000) % 2)
+    with pytest.raises(NotIdentifiableError, match="Z is an instrument"):
+        CausalModel(data, "X", "Y", instruments=["Z"]).estimate_effect(method_name="dmlid")
+    model = CausalModel(data, "X", "Y", instruments=["Z"], common_causes=["W"])
+    result = model.estimate_effect(method_name="dmlid")
+    assert_same(result, estimate(plain()))
+    assert "The instrument Z went unused" in str(result)

@@ -7,19 +7,18 @@ import textwrap
 from collections.abc import Sequence
 from typing import Any
 
-import networkx as nx
 import pandas as pd
 from dowhy.causal_identifier.identified_estimand import IdentifiedEstimand
 from dowhy.causal_identifier.identify_effect import EstimandType
 
 from ..graph.admg import Node, listing
-from ..graph.reading import as_dag, read_graph
 from ..identification.algorithm import Hedge
 from ..identification.formula import Expression, Term, parts
 from ..identification.printing import LATEX, as_text, assumptions, equations, latex_text
 from ..identification.query import Query
 from ..identification.robustness import CHANGES, DESTROYS, added_confounders
 from ..reports.graph_plot import plot_query
+from .model_graph import dag_of
 
 METHOD = "dmlid"
 _FEW_NODES = 10  # up to which an estimand prints the confounders that would matter
@@ -30,25 +29,6 @@ def as_list(names: Any) -> list[Node]:
     if names is None:
         return []
     return [names] if isinstance(names, str) or not hasattr(names, "__iter__") else list(names)
-
-
-def dag_of(graph: Any) -> nx.DiGraph:
-    """Our reading of graph text, a file, a networkx graph or a gcm model."""
-    if not isinstance(graph, nx.Graph) and isinstance(getattr(graph, "graph", None), nx.Graph):
-        graph = graph.graph
-    if not isinstance(graph, nx.Graph):
-        return read_graph(graph)
-    if not graph.is_directed():
-        raise ValueError("The graph is undirected. Give a networkx DiGraph.")
-    merged = not graph.is_multigraph() and any(
-        "both" in str(direction) for *_, direction in graph.edges(data="dir")
-    )
-    if merged or any(str(node).strip('"') == "<->" for node in graph):
-        raise ValueError(
-            "This graph had a bidirected edge ('<->' or dir=both) that its parser lost. Import "
-            "dowhy_dmlid before building the CausalModel, or use dowhy_dmlid.read_graph(text)."
-        )
-    return as_dag(graph)
 
 
 class DMLIDIdentifier:

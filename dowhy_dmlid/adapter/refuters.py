@@ -58,9 +58,14 @@ def refute(
     data, estimand = estimate._data, estimate.target_estimand
     if method_name in _ADDED_COLUMN and simulation == "direct-simulation":
         data, estimand, estimate = _handed(estimate, method_name, options)
-    with _seeded(options):
+    with _seeded(options), np.errstate(invalid="ignore"):
         refuter = refuter_class(data, identified_estimand=estimand, estimate=estimate, **options)
-        return refuter.refute_estimate(show_progress_bar)
+        found = refuter.refute_estimate(show_progress_bar)
+    for refutation in found if isinstance(found, list) else [found]:
+        test = getattr(refutation, "refutation_result", None)
+        if test and np.isnan(test["p_value"]):  # every simulation gave just what it should: 0 / 0
+            test.update(p_value=1.0, is_statistically_significant=False)
+    return found
 
 
 class _Branching(np.random.RandomState):

@@ -1,6 +1,6 @@
 """Teaching ``CausalModel`` the method name "dmlid".
 
-DoWhy has no registry, so five of its methods are wrapped. Each passes any other call on unchanged.
+DoWhy has no registry, so six of its methods are wrapped. Each passes any other call on unchanged.
 """
 
 from __future__ import annotations
@@ -8,21 +8,19 @@ from __future__ import annotations
 import copy
 import functools
 import inspect
-import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import networkx as nx
 import numpy as np
 from dowhy import CausalModel, causal_estimator
 from dowhy.causal_identifier.identify_effect import EstimandType
 
 from ..graph.admg import Node
-from ..graph.reading import graph_text, read_graph
 from ..planning.plan import PlanReport
 from .estimate import DMLIDEstimate
 from .estimator import DMLIDEstimator
-from .identifier import METHOD, DMLIDEstimand, DMLIDIdentifier, dag_of
+from .identifier import METHOD, DMLIDEstimand, DMLIDIdentifier
+from .model_graph import keeping_the_graph, model_graph
 from .refuters import refute
 
 _STOCK = "_dmlid_stock"
@@ -30,7 +28,8 @@ _STOCK = "_dmlid_stock"
 
 def register() -> None:
     """Install the wrappers, replacing any from an earlier import."""
-    _replace("init_graph", _keeping_the_graph)
+    _replace("__init__", _taking_any_table)
+    _replace("init_graph", keeping_the_graph)
     for name, ours in (("identify_effect", _identify), ("estimate_effect", _estimate), ("do", _do)):
         _replace(name, _diverting(ours, "method_name", lambda name: name == METHOD))
     _replace(
@@ -64,48 +63,15 @@ def _diverting(
     return wrap
 
 
-def _keeping_the_graph(stock: Method) -> Method:
-    """DoWhy's parser loses edges and marks, so the graph is kept as it was given."""
-
-    def wrapper(self: CausalModel, graph: Any, identify_vars: bool) -> None:
-        is_text = isinstance(graph, str | os.PathLike)
-        try:
-            stock(self, graph, identify_vars)
-        except Exception:
-            if not is_text:
-                raise
-            stock(self, read_graph(graph), identify_vars)
-        try:
-            self._dmlid_graph = graph_text(graph) if is_text else _drawing(graph).copy()
-        except (OSError, ValueError):  # only a dmlid call may fail on a file that DoWhy could read
-            self._dmlid_graph = graph
+def _taking_any_table(stock: Method) -> Method:
+    def wrapper(self: CausalModel, data: Any, *args: Any, **kwargs: Any) -> None:
+        stock(self, data.to_pandas() if hasattr(data, "to_pandas") else data, *args, **kwargs)
 
     return wrapper
 
 
-def _drawing(graph: Any) -> nx.DiGraph:
-    return graph if isinstance(graph, nx.Graph) else graph.graph
-
-
-def _model_graph(model: CausalModel, not_variables: Sequence[Node]) -> nx.DiGraph:
-    if not hasattr(model, "_dmlid_graph"):
-        graph = model._graph._graph.copy()
-        for _, attributes in graph.nodes(data=True):
-            attributes.pop("observed", None)  # DoWhy's guess, not the user's mark
-        return graph
-    dag = dag_of(model._dmlid_graph)
-    if model._missing_nodes_as_confounders:
-        asked = [str(node) for node in (*model._treatment, *model._outcome)]
-        ends = [node for node in dag if str(node) in asked]
-        taken = {str(node) for node in (*dag, *not_variables)}
-        dag.add_edges_from(
-            (c, end) for c in model._data.columns if str(c) not in taken for end in ends
-        )
-    return dag
-
-
 def _estimand(model: CausalModel, not_variables: Sequence[Node] = ()) -> DMLIDEstimand:
-    graph = _model_graph(model, not_variables)
+    graph = model_graph(model, not_variables)
     return DMLIDIdentifier().identify_effect(
         graph, model._treatment, model._outcome, model._data.columns
     )

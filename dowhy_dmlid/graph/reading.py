@@ -4,39 +4,42 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping
-from itertools import product
-from pathlib import Path
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import networkx as nx
 
 from .admg import Node
-from .grammar import Attributes, Block, Defaults, parse
+from .grammar import Drawing, parse
+from .limits import MOST_CHARACTERS, checked_nesting
+from .marks import END_MARKS, Attributes, edge_mark, node_marks, word
+from .matching import CAPTIONS, RUNS, named_by_captions
 
-_MARK_OF_DIRECTION = {"forward": "->", "back": "<-", "both": "<->", "none": "--"}
-_GML_START = re.compile(r'\s*(#.*\n\s*|\w+\s+(".*"|[\d.]+)\s+)*graph\s*\[')
+_GML_START = re.compile(r'\s*(#.*\n\s*|\w+\s+("[^"]*"|[\d.]+)\s+)*graph\s*\[')
 _FILE_NAME = re.compile(r"[^\n{>]*\.(txt|dot|gv|gml|dag|dagitty)", re.IGNORECASE)
+_GML_DIRECTIONS = {"last": "forward", "first": "back"}
 
 
-def read_graph(text_or_path: str | os.PathLike[str]) -> nx.DiGraph:
+def read_graph(text_or_path: Any) -> nx.DiGraph:
     """Read a causal graph from DAGitty, DOT, GML or bare arrows.
 
     Parameters
     ----------
-    text_or_path : str or path
-        The text itself, or a UTF-8 file that holds it.
+    text_or_path : str, path or pydot graph
+        The text itself, or a UTF-8 file that holds it. It may have 2,000,000 characters, 100
+        levels of brackets and 500,000 edges.
 
     Returns
     -------
     networkx.DiGraph
         Fit for ``CausalModel``. Hidden nodes carry ``latent=True``, and each bidirected edge
-        becomes a hidden parent of its two ends.
+        becomes a hidden parent of its two ends. Numbered nodes are named by their labels.
 
     Raises
     ------
     ValueError
-        For text that is not understood, undirected or circle edges, selection nodes and cycles.
+        For text that is not understood or past a limit, undirected or circle edges, selection
+        nodes and cycles.
 
     Examples
     --------
@@ -44,115 +47,138 @@ def read_graph(text_or_path: str | os.PathLike[str]) -> nx.DiGraph:
     [('U(X,Y)', 'X'), ('U(X,Y)', 'Y'), ('X', 'Y')]
     """
     text = graph_text(text_or_path)
-    return as_dag(_read_gml(text) if _GML_START.match(text) else _read_arrows(text))
+    checked_nesting(text)
+    if not text.strip():
+        raise ValueError("Cannot read the graph: its text is empty.")
+    return named_by_captions(_read_gml(text) if _GML_START.match(text) else _read_arrows(text))
 
 
-def graph_text(text_or_path: str | os.PathLike[str]) -> str:
-    """The text that was given, or the contents of the file that it names."""
-    if isinstance(text_or_path, str) and not (
-        _FILE_NAME.fullmatch(text_or_path) or os.path.isfile(text_or_path)
-    ):
-        return text_or_path.removeprefix("\ufeff")
+def is_text(graph: object) -> bool:
+    return isinstance(graph, str | os.PathLike) or hasattr(graph, "get_edge_list")
+
+
+def graph_text(source: Any) -> str:
+    """The text that was given, that a pydot graph writes, or that the named file holds."""
+    if not is_text(source):
+        raise TypeError(
+            f"A graph is a networkx DiGraph, graph text or a file, not {type(source).__name__}."
+        )
+    if not isinstance(source, str | os.PathLike):
+        return str(source.to_string())
+    if isinstance(source, str) and not (_FILE_NAME.fullmatch(source) or os.path.isfile(source)):
+        return source.removeprefix("\ufeff")
     try:
-        return Path(text_or_path).read_text(encoding="utf-8-sig")
+        with open(source, encoding="utf-8-sig") as file:
+            return file.read(MOST_CHARACTERS + 1)
     except UnicodeDecodeError as error:
-        raise ValueError(f"The graph file {text_or_path} must be saved as UTF-8.") from error
+        raise ValueError(f"The graph file {source} must be saved as UTF-8.") from error
 
 
 def as_dag(drawing: nx.DiGraph) -> nx.DiGraph:
-    """A new DAG in which ``dir`` attributes are edges and every hidden mark is ``latent=True``."""
-    dag = nx.DiGraph()
-    for node, attributes in drawing.nodes(data=True):
-        if _is_set(attributes, "selected"):
-            raise ValueError(f"Node {node!r} is marked selected: selection bias is not supported.")
-        hidden = (
-            _is_set(attributes, "latent")
-            or _is_set(attributes, "unobserved")
-            or ("observed" in attributes and not _is_set(attributes, "observed"))
-        )
-        dag.add_node(node, **({"latent": True} if hidden else {}))
-        if "effectmodifier" in attributes:
-            dag.nodes[node]["effectmodifier"] = True
+    """A new DAG in which the ends of edges are edges, and every hidden mark is ``latent=True``."""
+    edges = ((tail, edge_mark("->", data), head) for tail, head, data in drawing.edges(data=True))
+    dag = _dag(drawing.nodes, edges)
+    dag.graph.update(drawing.graph)
+    return dag
 
+
+def _dag(nodes: Mapping[Any, Attributes], edges: Iterable[tuple[Node, str, Node]]) -> nx.DiGraph:
+    dag = nx.DiGraph()
+    for node, attributes in nodes.items():
+        captions = {key: attributes[key] for key in CAPTIONS if key in attributes}
+        dag.add_nodes_from([(node, node_marks(node, attributes) | captions)])
+
+    arrows: list[tuple[Node, Node]] = []
     confounded: dict[frozenset[Node], tuple[Node, Node]] = {}
-    for tail, head, attributes in drawing.edges(data=True):
-        direction = _word(attributes.get("dir", "forward"))
-        mark = attributes.get("mark") or _MARK_OF_DIRECTION.get(direction, f"[dir={direction}]")
+    for tail, mark, head in edges:
         if mark == "<->" and tail != head:
             confounded.setdefault(frozenset((tail, head)), (tail, head))
         elif mark in ("->", "<-"):
-            dag.add_edge(*((tail, head) if mark == "->" else (head, tail)))
+            arrows.append((tail, head) if mark == "->" else (head, tail))
         else:
+            left, right = (_shown(node, nodes[node]) for node in (tail, head))
             raise ValueError(
-                f"The edge {tail} {mark} {head} has no causal reading. Undirected and circle "
+                f"The edge {left} {mark} {right} has no causal reading. Undirected and circle "
                 "edges are not supported: use '->' for a cause and '<->' for a hidden common cause."
             )
+    dag.add_edges_from(arrows)
+    if not nx.is_directed_acyclic_graph(dag):
+        cycle = [_shown(node, nodes[node]) for node in _cycle(dag)]
+        raise ValueError(f"The graph has a cycle: {' -> '.join([*cycle, cycle[0]])}.")
+
     for tail, head in confounded.values():
-        cause = f"U({tail},{head})"
+        cause = f"U({_shown(tail, nodes[tail])},{_shown(head, nodes[head])})"
         while cause in dag:
             cause += "'"
         dag.add_node(cause, latent=True)
         dag.add_edges_from([(cause, tail), (cause, head)])
-
-    if not nx.is_directed_acyclic_graph(dag):
-        cycle = [str(tail) for tail, _ in nx.find_cycle(dag)]
-        raise ValueError(f"The graph has a cycle: {' -> '.join([*cycle, cycle[0]])}.")
     return dag
 
 
-def _word(value: object) -> str:
-    return str(value).strip('"').lower()
+def _cycle(graph: nx.DiGraph) -> list[Node]:
+    """A walk within a strong component must come round. networkx's own search is quadratic."""
+    components = nx.strongly_connected_components(graph)
+    inside = next((c for c in components if len(c) > 1), set(nx.nodes_with_selfloops(graph)))
+    node, walked = next(node for node in graph if node in inside), {}
+    while node not in walked:
+        walked[node] = True
+        node = next(child for child in graph[node] if child in inside)
+    return list(walked)[list(walked).index(node) :]
 
 
-def _is_set(attributes: Mapping[str, Any], key: str) -> bool:
-    return _word(attributes.get(key, False)) not in ("false", "no", "0", "none")
+def _shown(node: Node, attributes: Attributes) -> str:
+    return str(attributes.get("label", node) if str(node).isdigit() else node)
 
 
 def _read_gml(text: str) -> nx.DiGraph:
     try:
         drawing = nx.parse_gml(text, label=None)
-    except nx.NetworkXError as error:
-        raise ValueError(f"Cannot read the GML graph: {error}.") from None
+    except (nx.NetworkXError, AttributeError, TypeError) as error:
+        raise ValueError(f"Cannot read the GML graph: {str(error)[:200]}.") from None
     if not drawing.is_directed():
         raise ValueError("The GML graph is undirected: add 'directed 1' to it.")
-    names = {node: label for node, label in drawing.nodes(data="label") if label is not None}
-    drawing_by_name = nx.relabel_nodes(drawing, names)
-    if len(drawing_by_name) < len(drawing):
-        labels = [names.get(node, node) for node in drawing]
-        raise ValueError(f"Two GML nodes have the label {max(labels, key=labels.count)!r}.")
-    return drawing_by_name
+    names: dict[Node, Node] = {}
+    for node, attributes in drawing.nodes(data=True):
+        name = attributes.pop("label", node)
+        if names.setdefault(name, node) != node:
+            raise ValueError(f"Two GML nodes have the label {name!r}.")
+    for *_, attributes in drawing.edges(data=True):
+        attributes.update(_gml_ends(attributes.get("graphics")))
+    drawing.graph.clear()
+    return as_dag(nx.relabel_nodes(drawing, {node: name for name, node in names.items()}))
 
 
-def _read_arrows(text: str) -> nx.MultiDiGraph:
-    kind, block = parse(text)
-    if kind in ("mag", "pag"):
-        raise ValueError(f"A {kind!r} stands for many causal graphs. Give one of them, as a 'dag'.")
-    drawing = nx.MultiDiGraph()
-    _draw(drawing, block, {})
-    return drawing
+def _gml_ends(graphics: Any) -> Attributes:
+    """Editors keep the arrowheads among an edge's graphics."""
+    graphics = graphics if isinstance(graphics, Mapping) else {}
+    if "arrow" in graphics:
+        return {"dir": _GML_DIRECTIONS.get(graphics["arrow"], graphics["arrow"])}
+    ends = {"arrowtail": graphics.get("sourceArrow"), "arrowhead": graphics.get("targetArrow")}
+    if not any(ends.values()):
+        return {}
+    arrows = ("standard", "delta", "white_delta", "plain", "short", "concave")
+    return {"dir": "both"} | {k: "normal" if v in arrows else v or "none" for k, v in ends.items()}
 
 
-def _draw(drawing: nx.MultiDiGraph, block: Block, inherited: dict[str, Attributes]) -> list[str]:
-    """Add a block's nodes and edges, and return the nodes that it mentions."""
-    defaults = dict(inherited)
-    mentioned: list[str] = []
-    for statement in block.statements:
-        if isinstance(statement, Defaults):
-            defaults[statement.subject] = defaults.get(statement.subject, {}) | statement.attributes
-            continue
-        groups = []
-        for operand in statement.operands:
-            if isinstance(operand, Block):
-                groups.append(_draw(drawing, operand, defaults))
-            else:
-                if operand not in drawing:
-                    drawing.add_nodes_from([(operand, defaults.get("node", {}))])
-                groups.append([operand])
-            mentioned += groups[-1]
-        if not statement.marks:
-            drawing.add_nodes_from((node, statement.attributes) for node in groups[0])
-        direction = (defaults.get("edge", {}) | statement.attributes).get("dir", "forward")
-        for tails, mark, heads in zip(groups, statement.marks, groups[1:], strict=False):
-            attributes = {"dir": direction} if mark == "->" else {"mark": mark}
-            drawing.add_edges_from((*ends, attributes) for ends in product(tails, heads))
-    return mentioned
+def _read_arrows(text: str) -> nx.DiGraph:
+    drawing = parse(text)
+    if drawing.kind in ("mag", "pag"):
+        raise ValueError(
+            f"A {drawing.kind!r} stands for many causal graphs. Give one of them, as a 'dag'."
+        )
+    nodes = drawing.nodes
+    if _is_from_causal_learn(drawing):
+        squares = (node for node in nodes if word(nodes[node].get("shape")) == "square")
+        nodes = nodes | {node: nodes[node] | {"latent": "true"} for node in squares}
+    dag = _dag(nodes, drawing.marked_edges())
+    if drawing.runs:
+        dag.graph[RUNS] = drawing.runs
+    return dag
+
+
+def _is_from_causal_learn(drawing: Drawing) -> bool:
+    """It numbers and labels each node, spells out both ends of each edge, and squares latents."""
+    return all(
+        node == str(k) and "label" in attributes
+        for k, (node, attributes) in enumerate(drawing.nodes.items())
+    ) and all(attributes.keys() >= END_MARKS for *_, attributes in drawing.edges)

@@ -10,10 +10,11 @@ import networkx as nx
 
 from ..errors import NotIdentifiableError
 from ..graph.admg import ADMG, Node, Nodes, listing
-from ..graph.matching import match_columns, near_match
+from ..graph.matching import by_name, match_columns, near_match
 from .algorithm import Hedge, identify
 from .formula import Expression, Pool, Term, parts
 
+UNUSED_INSTRUMENTS = "unused_instruments"  # an attribute of the graph
 _SMALL_SEARCH = 2000  # hidden nodes × nodes, up to which an error suggests what to measure
 
 
@@ -47,7 +48,7 @@ class Query:
         dag = match_columns(dag, columns)
         observed = tuple(
             column
-            for column in dict.fromkeys(columns)
+            for column in sorted(set(columns), key=by_name)
             if column in dag and not dag.nodes[column].get("latent")
         )
         for name in asked:
@@ -96,6 +97,11 @@ class Query:
     @property
     def identified(self) -> bool:
         return not any(isinstance(result, Hedge) for result in self.marginals.values())
+
+    @property
+    def unreached(self) -> list[Node]:
+        """The outcomes to which no directed path leads from a treatment."""
+        return [y for y in self.outcomes if y not in self.graph.descendants(self.treatments)]
 
     @property
     def is_adjustment(self) -> bool:

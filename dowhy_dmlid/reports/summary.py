@@ -9,6 +9,7 @@ import pandas as pd
 from ..analysis.diagnostics import Diagnostics
 from ..analysis.effect import Effect
 from ..graph.admg import listing
+from ..identification.query import UNUSED_INSTRUMENTS
 from ..planning.plan import ROUTES
 from .documents import Alert, Block, Report, Verbatim, number
 
@@ -32,6 +33,17 @@ def summary_of(effect: Effect, effects: pd.DataFrame, level: float) -> list[Bloc
         f"{repeated}. Route: {routes}.",
         _table(effect, effects, level),
     ]
+    query = study.query
+    if query.unreached:
+        blocks.append(
+            f"The graph alone makes the effect on {listing(query.unreached)} zero: no directed "
+            f"path leads there from {listing(query.treatments)}. The data has no say in that."
+        )
+    if instruments := query.dag.graph.get(UNUSED_INSTRUMENTS):
+        blocks.append(
+            f"The instrument {listing(instruments)} went unused. The estimate adjusts for the "
+            "common causes, and takes them to be all that there are."
+        )
     if "std_error" not in effects:
         blocks.append("This score has only the bootstrap: ask for confidence_intervals=True.")
     if effect.sets_a_dose:
