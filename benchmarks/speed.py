@@ -140,7 +140,7 @@ def identification():
     rows = {}
     for count in (2, 5, 10):
         model = model_of(*inputs.stages(count))
-        fits = sum(ours(model).plan.plans[0].fits_per_fold().values())
+        fits = ours(model).plan.fits_per_fold
         rows[count] = {"fits per fold": fits, "seconds": seconds(partial(ours, model), 1)}
     show("Stages of a sequential back-door, n = 5,000", rows)
 

@@ -1,27 +1,48 @@
 """Double machine learning for any identifiable causal effect, as a DoWhy plugin.
 
 Importing this package makes ``method_name="dmlid"`` work in ``CausalModel``.
+
+>>> from dowhy import CausalModel
+>>> example = datasets.frontdoor()
+>>> model = CausalModel(example.data, "X", "Y", graph="X -> M -> Y; X <-> Y")
+>>> low, high = model.estimate_effect(method_name="dmlid").get_confidence_intervals()
+>>> low < example.true_effect < high
+True
 """
 
 from . import datasets
+from ._version import __version__
 from .adapter.estimate import DMLIDEstimate
 from .adapter.estimator import DMLIDEstimator
 from .adapter.identifier import DMLIDEstimand, DMLIDIdentifier
 from .adapter.registration import plan, register
+from .adapter.verma_refutation import VermaRefutation
+from .analysis.verma import VermaTest
 from .errors import NotEstimableError, NotIdentifiableError, OverlapWarning
+from .estimation.program import Program
 from .graph.reading import read_graph
+from .inference.cate import ConditionalEffect
 from .interventions import Rule, Shift
+from .reports.sensitivity import Sensitivity
+from .reports.summary import DiagnosticsReport
 
 __all__ = [
+    "ConditionalEffect",
     "DMLIDEstimand",
     "DMLIDEstimate",
     "DMLIDEstimator",
     "DMLIDIdentifier",
+    "DiagnosticsReport",
     "NotEstimableError",
     "NotIdentifiableError",
     "OverlapWarning",
+    "Program",
     "Rule",
+    "Sensitivity",
     "Shift",
+    "VermaRefutation",
+    "VermaTest",
+    "__version__",
     "datasets",
     "plan",
     "read_graph",

@@ -19,8 +19,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from .interventions import Rule, Shift
-from .learners.base import Array
+from .arrays import Array
+from .interventions.regimes import simulated
 
 __all__ = [
     "Dataset",
@@ -52,11 +52,7 @@ class World:
 
     def observe(self, name: str, natural: Array) -> Array:
         """Record a column, and return the values that its children see."""
-        value = self.do.get(name, natural)
-        if isinstance(value, Shift):
-            value = natural + value.delta
-        elif isinstance(value, Rule):
-            value = 1 * np.asarray(value.function(pd.DataFrame(self.columns)[list(value.inputs)]))
+        value = simulated(self.do.get(name, natural), natural, self.columns)
         self.columns[name] = np.full(self.n, value)
         return self.columns[name]
 

@@ -21,7 +21,7 @@ SCORES = ("dml", "regression", "ipw", "plugin")
 
 @dataclass(frozen=True, eq=False)
 class Options:
-    """See docs/options.md. After construction ``random_state`` is an int, and pairs are a list."""
+    """The estimator's. After construction ``random_state`` is an int, and pairs are a list."""
 
     model_regression: Any = "auto"
     model_propensity: Any = "auto"
@@ -34,14 +34,13 @@ class Options:
     score: str = "dml"
     route: str = "auto"
     variable_types: Mapping[Node, str] = field(default_factory=dict)
+    encode_labels: bool = True
 
     def __post_init__(self) -> None:
         def settle(name: str, value: object) -> None:
             object.__setattr__(self, name, value)
 
         self.learners()
-        if self.mc_iters is None:
-            settle("mc_iters", 1)
         if isinstance(self.cv, Iterable) and not isinstance(self.cv, str):
             settle("cv", list(self.cv))
         if isinstance(self.random_state, np.random.RandomState | np.random.Generator | None):
@@ -67,6 +66,7 @@ class Options:
                 self.n_jobs is None or (isinstance(self.n_jobs, Integral) and self.n_jobs != 0),
                 "None or an int other than 0",
             ),
+            ("encode_labels", isinstance(self.encode_labels, bool), "True or False"),
             ("score", self.score in SCORES, f"one of {listing(SCORES)}"),
             ("route", self.route in ("auto", *ROUTES), f"one of auto, {listing(ROUTES)}"),
             (
@@ -83,9 +83,21 @@ class Options:
     def learners(self) -> dict[str, Learner]:
         chosen = {"regression": self.model_regression, "propensity": self.model_propensity}
         return {
-            role: AutoLearner() if _is_auto(model) else UserLearner(model, f"model_{role}")
+            role: AutoLearner()
+            if _is_auto(model)
+            else UserLearner(model, f"model_{role}", self.encode_labels)
             for role, model in chosen.items()
         }
+
+    @property
+    def deals_folds(self) -> bool:
+        return isinstance(self.cv, Integral)
+
+    @property
+    def n_folds(self) -> int:
+        if isinstance(self.cv, list):
+            return len(self.cv)
+        return int(self.cv) if self.deals_folds else getattr(self.cv, "n_splits", 5)
 
     @property
     def all_auto(self) -> bool:

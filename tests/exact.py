@@ -9,14 +9,16 @@ import numpy as np
 import opt_einsum
 import pandas as pd
 
-from dowhy_dmlid.analysis.answers import answer
 from dowhy_dmlid.analysis.study import Study
-from dowhy_dmlid.estimation.crossfit import CrossFit
-from dowhy_dmlid.estimation.observations import Observations
-from dowhy_dmlid.estimation.sample import Sample
+from dowhy_dmlid.data.sample import whole_table
+from dowhy_dmlid.data.table import Table
+from dowhy_dmlid.estimands.estimand import Estimand
+from dowhy_dmlid.estimands.outcomes import Law
+from dowhy_dmlid.estimands.population import Population
 from dowhy_dmlid.identification.algorithm import Hedge
 from dowhy_dmlid.identification.formula import Pool, Product, Ratio, Sum, Term, parts
 from dowhy_dmlid.identification.query import Query
+from dowhy_dmlid.interventions.level import Level
 from dowhy_dmlid.options import Options
 
 
@@ -206,22 +208,22 @@ def evaluate(formula, model):
     return visit(formula)
 
 
-class ExactStudy(Study):
+def exact_study(model, route="auto", learners=None, joint=None, score="dml"):
     """A study on the whole distribution, which trains and tests on every cell."""
+    options, rows = Options(route=route, n_jobs=1, score=score), np.arange(model.joint.size)
+    table = Table.of(model.counts(joint=joint), model.nodes, (), {}, {"freq_weight": "n"})
+    sample = replace(whole_table(table, model.nodes), folds=((rows, rows),))
+    learners = options.learners() | (learners or {})
+    return Study(model.problem.query, table, options, learners, [sample])
 
-    def __init__(self, model, route="auto", learners=None, joint=None, score="dml"):
-        observations = Observations.of(model.counts(joint=joint), {}, {"freq_weight": "n"})
-        super().__init__(
-            model.problem.query, observations, Options(route=route, n_jobs=1, score=score)
-        )
-        rows = np.arange(observations.size)
-        weights = np.ones(len(rows))
-        sample = Sample(self.table, rows, observations.counts, weights, None, ((rows, rows),))
-        self.fit = CrossFit(sample, model.nodes, model.problem.outcomes, self.options, 0)
-        self.fit.shared.learners.update(learners or {})
 
-    def fits(self, plans, extra=frozenset()):
-        return [self.fit]
+def run(study, regimes, given=(), observed=None, joint_law=False):
+    """Regimes hold levels' codes, or interventions."""
+    regimes, query = [_regime(do) for do in regimes], study.query
+    law = [Law.of(query.outcomes, query.graph.order, study.table)] if joint_law else None
+    population = Population("", observed=_regime(observed or {}))
+    return study.run(Estimand(regimes, law or study.outcomes, population, frozenset(given)))
 
-    def answer(self, question):
-        return answer(self, question)
+
+def _regime(do):
+    return {x: Level(value) if isinstance(value, int) else value for x, value in do.items()}

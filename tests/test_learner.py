@@ -12,7 +12,8 @@ from scipy.special import expit
 from sklearn.ensemble import RandomForestClassifier
 
 from dowhy_dmlid import OverlapWarning
-from dowhy_dmlid.estimation import fold_scores
+from dowhy_dmlid.estimation import rows as out_of_fold
+from dowhy_dmlid.estimation import traces
 from dowhy_dmlid.learners import auto, base
 from dowhy_dmlid.learners.auto import AutoLearner
 from dowhy_dmlid.learners.base import Feature, Task
@@ -142,7 +143,8 @@ def test_a_region_with_no_overlap_widens_the_interval():
     with pytest.warns(OverlapWarning):
         result = estimate(data)
     low, high = result.get_confidence_intervals()
-    assert low < 2 + 0.5 * (data.W > 0.5).mean() < high < low + 0.8
+    assert low < 2 + 0.5 * (data.W > 0.5).mean() < high
+    assert high - low == pytest.approx((data.W > 0.5).mean() * np.ptp(data.Y), rel=0.1)
     assert "allowance for extrapolating" in str(result)
 
 
@@ -151,7 +153,7 @@ def test_chunks_of_a_sorted_table_leave_the_allowance_as_it_is(monkeypatch):
     data.loc[data.W > 0.5, "X"] = 0
     with pytest.warns(OverlapWarning):
         whole = estimate(data)
-        for module in (base, fold_scores):
+        for module in (base, out_of_fold, traces):
             monkeypatch.setattr(module, "CHUNK", 200)
         by_w, by_x = (estimate(data.sort_values(name)) for name in "WX")
     assert by_w.value == by_x.value == pytest.approx(whole.value)
@@ -182,6 +184,6 @@ def test_a_treatment_given_to_whole_clusters():
 
 def test_probabilities_and_their_intervals_stay_in_range():
     data = plain(300)
-    result = estimate(data.assign(Y=1 * ((data.Y > 3) & (data.X == 1) | (data.Y.min() == data.Y))))
+    result = estimate(data.assign(Y=1 * ((data.Y > 3) & (data.X == 1))))
     means = result.means.drop(columns="std_error")
     assert means.min().min() == 0 < means.max().max() < 1

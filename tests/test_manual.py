@@ -5,9 +5,12 @@ import re
 import runpy
 from pathlib import Path
 
+import networkx as nx
 import pytest
 from helpers import ROOT, code_blocks
 from matplotlib import pyplot
+
+from dowhy_dmlid.interventions.protocol import Intervention
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 pytestmark = pytest.mark.filterwarnings("ignore:FigureCanvasAgg", "ignore:Poor overlap")
@@ -74,3 +77,28 @@ def test_imports_follow_the_flow():
                     first = (node.module or "").partition(".")[0]
                     assert first not in flow[rank + 1 :], path
                     assert first != "dowhy" or package == "adapter", path
+
+
+def _trees():
+    package = ROOT / "dowhy_dmlid"
+    return {path: ast.parse(path.read_text("utf-8")) for path in package.rglob("*.py")}
+
+
+def test_there_is_no_import_circle():
+    imports = nx.DiGraph()
+    for path, tree in _trees().items():
+        for node in (n for n in ast.walk(tree) if isinstance(n, ast.ImportFrom) and n.level):
+            module = path.parents[node.level - 1].joinpath(*(node.module or "").split("."))
+            for target in (module, *(module / alias.name for alias in node.names)):
+                imports.add_edge(path, target.with_suffix(".py"))
+    assert imports.number_of_edges() > 200
+    assert next(nx.simple_cycles(imports), None) is None
+
+
+def test_only_their_own_package_asks_which_kind_an_intervention_is():
+    kinds = {kind.__name__ for kind in Intervention.__subclasses__()} | {"Rule"}
+    assert len(kinds) >= 6
+    for path, tree in _trees().items():
+        for node in ast.walk(tree) if path.parent.name != "interventions" else ():
+            if isinstance(node, ast.Call) and getattr(node.func, "id", "") == "isinstance":
+                assert not kinds & {getattr(n, "id", "") for n in ast.walk(node.args[1])}, path

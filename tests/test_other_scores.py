@@ -4,12 +4,11 @@ import contextlib
 
 import numpy as np
 import pytest
-from exact import ExactStudy, Model
+from exact import Model, exact_study, run
 from helpers import estimate, plain
 from test_scores import ROUTES, Wrong, cases
 
 from dowhy_dmlid import NotEstimableError, datasets
-from dowhy_dmlid.analysis.answers import Question
 
 
 def errors(score, route="auto", learners=None):
@@ -17,8 +16,8 @@ def errors(score, route="auto", learners=None):
     for seed, case in enumerate(cases(8)):
         model = Model(case, seed)
         with contextlib.suppress(NotEstimableError):
-            study = ExactStudy(model, route, learners, score=score)
-            values = study.answer(Question(model.regimes())).scores[0].means()[0]
+            study = exact_study(model, route, learners, score=score)
+            values = run(study, model.regimes()).influences[0].value
             truth = [model.mean(do, y) for do in model.regimes() for y in case.outcomes]
             found.append(np.abs(values - truth).max())
     assert len(found) >= 10

@@ -16,8 +16,8 @@ from sklearn.linear_model import LinearRegression
 from threadpoolctl import threadpool_info
 
 from dowhy_dmlid import datasets
-from dowhy_dmlid.estimation import crossfit, dispatch
-from dowhy_dmlid.estimation.fold import Shared
+from dowhy_dmlid.estimation import dispatch, rows, traces
+from dowhy_dmlid.estimation.fitting import Work
 
 EXAMPLE = datasets.frontdoor(1500, continuous=True)
 
@@ -48,9 +48,9 @@ def copies_sent(monkeypatch):
 
     def recording(self, protocol):
         sent.append(id(self))
-        return Shared, tuple(vars(self).values())
+        return Work, tuple(vars(self).values())
 
-    monkeypatch.setattr(Shared, "__reduce_ex__", recording, raising=False)
+    monkeypatch.setattr(Work, "__reduce_ex__", recording, raising=False)
     return sent
 
 
@@ -105,7 +105,8 @@ def test_fits_and_predictions_see_the_callers_settings(n_jobs, monkeypatch):
             return super().predict(X)
 
     seen = set()
-    monkeypatch.setattr(crossfit, "_FEWEST_ROWS_TO_SCORE_IN_THREADS", 0)
+    for module in (rows, traces):  # so that scoring uses threads too
+        monkeypatch.setattr(module, "CHUNK", 100)
     with config_context(working_memory=77):
         estimate(plain(), params={"model_regression": Fussy(), "n_jobs": n_jobs})
     assert seen == {77}

@@ -44,7 +44,7 @@ def test_repetitions_add_their_spread_to_the_variance(aggregate):
     result = estimate(
         example.data, example.graph, params={"mc_iters": 3, "mc_agg": aggregate.__name__}
     )
-    splits = result.estimator.effect.difference
+    splits = result.estimator.effect.contrast.difference
     values, variances = splits.values.ravel(), splits.covariances.ravel()
     assert len(set(values)) == 3
     assert result.value == pytest.approx(aggregate(values))

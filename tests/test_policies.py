@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from dowhy import CausalModel
-from exact import ExactStudy, Model, identified_problems, problem
+from exact import Model, exact_study, identified_problems, problem, run
 from helpers import PLAIN, assert_near, assert_same, estimate, model_of, plain
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from test_scores import Wrong
@@ -19,7 +19,6 @@ from dowhy_dmlid import (
     Shift,
     datasets,
 )
-from dowhy_dmlid.analysis.answers import Question
 
 
 def frontdoor(world):
@@ -93,18 +92,18 @@ def test_refuters(case):
     result = model.estimate_effect(None, "dmlid", control, treated, method_params={"cv": 2})
     error = result.get_standard_error()
 
-    def run(name, **options):
+    def refuted(name, **options):
         found = model.refute_estimate(
             None, result, name, num_simulations=2, random_state=0, **options
         )
         return (found[0] if isinstance(found, list) else found).new_effect
 
     for name in ("placebo_treatment_refuter", "dummy_outcome_refuter"):
-        assert abs(run(name)) < 0.4 * result.value
+        assert abs(refuted(name)) < 0.4 * result.value
     for name in ("data_subset_refuter", "bootstrap_refuter", "random_common_cause"):
-        assert 0 < abs(run(name) - result.value) < 2.5 * error
+        assert 0 < abs(refuted(name) - result.value) < 2.5 * error
     strengths = {"effect_strength_on_treatment": 0.4, "effect_strength_on_outcome": 4.0}
-    assert abs(run("add_unobserved_common_cause", **strengths) - result.value) > 2 * error
+    assert abs(refuted("add_unobserved_common_cause", **strengths) - result.value) > 2 * error
 
 
 @every_case
@@ -150,7 +149,10 @@ def test_a_linear_workflow_with_poor_overlap():
     data = pd.DataFrame(w).add_prefix("W").assign(X=x, Y=y)
     model = CausalModel(data, "X", "Y", common_causes=list(data)[:5])
     with pytest.warns(OverlapWarning, match=r"X=1 given.*%.*rests on the outcome model"):
-        assert_near(model.estimate_effect(method_name="dmlid"), 10, 0.5)
+        result = model.estimate_effect(method_name="dmlid")
+    low, high = result.get_confidence_intervals()
+    assert low < 9.5 < result.value < 10.5 < high  # a line happens to be right, unknown to the data
+    assert "treatment_value=Shift(delta)" in result.diagnostics.flags["overlap"]
     assert_near(model.estimate_effect(method_name="dmlid", treatment_value=Shift(1)), 10, 0.1)
 
 
@@ -257,18 +259,20 @@ def test_every_rule_that_is_answered_has_its_true_value():
         }
         truth = law_under_rules(model, reads, tables)
         try:
-            study = ExactStudy(model)
-            answer = study.answer(Question([study.regime(rules)]))
+            study = exact_study(model)
+            answer = run(study, [study.regime(rules)])
         except (NotIdentifiableError, NotEstimableError):
             refused += 1
             continue
-        assert answer.scores[0].means()[0] == pytest.approx([truth], abs=1e-9), seed
-        routes.append("time-varying" if answer.plans[0].goal.reads else answer.plans[0].route)
+        assert answer.influences[0].value == pytest.approx([truth], abs=1e-9), seed
+        routes.append(
+            "time-varying" if answer.program.plans[0].goal.reads else answer.program.plans[0].route
+        )
         if routes[-1] == "time-varying":
             for role in ("regression", "propensity"):
-                study = ExactStudy(model, learners={role: Wrong(0.3)})
-                scores = study.answer(Question([study.regime(rules)])).scores[0]
-                assert scores.means()[0] == pytest.approx([truth], abs=1e-9)
+                study = exact_study(model, learners={role: Wrong(0.3)})
+                scores = run(study, [study.regime(rules)]).influences[0]
+                assert scores.value == pytest.approx([truth], abs=1e-9)
     assert refused >= 5
     assert min(routes.count(route) for route in ("time-varying", "msbd", "split")) >= 10
 

@@ -10,7 +10,6 @@ from helpers import assert_near, assert_same, estimate, plain
 from sklearn.tree import DecisionTreeRegressor
 
 from dowhy_dmlid import NotEstimableError, NotIdentifiableError, OverlapWarning, datasets
-from dowhy_dmlid.analysis import answers
 
 
 def frontdoor(world):
@@ -141,11 +140,8 @@ def test_a_linear_final_stage(example):
 
 def test_the_linear_stage_matches_econml():
     result = effect_in(FRONTDOOR)
-    effect = result.estimator.effect
-    answer = answers.answer(effect.study, effect.question(effect.regimes, ["V"]))
-    peer = StatsModelsLinearRegression().fit(
-        answer.samples[0].data("V")[:, None], np.diff(answer.scores[0].values)[:, 0]
-    )
+    scores = result.value + result.influence["Y"]
+    peer = StatsModelsLinearRegression().fit(FRONTDOOR.data[["V"]].to_numpy(), scores.to_numpy())
     table = result.cate("V", StatsModelsLinearRegression()).summary()
     np.testing.assert_allclose(table.coefficient, [peer.intercept_, *peer.coef_])
     np.testing.assert_allclose(

@@ -118,10 +118,10 @@ def test_copies_of_a_row_share_a_fold_and_keep_their_weight(refits):
         None, result, "bootstrap_refuter", num_simulations=5, random_state=1
     )
     assert refutation.refutation_result["p_value"] > 0.05
-    (fit,) = refits[-1].estimator.study.fits(refits[-1].plan.plans)
-    assert np.ptp(fit.sample.weights / np.exp(fit.sample.data("Y") / 9)) < 1e-9
-    for train, test in fit.sample.folds:
-        assert not np.isin(fit.sample.data("Y", test), fit.sample.data("Y", train)).any()
+    (sample,) = refits[-1].plan.samples
+    assert np.ptp(sample.units.weights / np.exp(sample.data("Y") / 9)) < 1e-9
+    for train, test in sample.folds:
+        assert not np.isin(sample.data("Y", test), sample.data("Y", train)).any()
 
 
 def test_groups_and_counts_follow_their_rows(refits):
@@ -131,8 +131,8 @@ def test_groups_and_counts_follow_their_rows(refits):
         method_name="dmlid", method_params={"fit_params": {"groups": data.site.to_numpy()}}
     )
     model.refute_estimate(None, result, "data_subset_refuter", num_simulations=2, random_state=0)
-    observations = refits[-1].estimator.study.observations
-    assert list(observations.clusters) == list(observations.table.frame.site)
+    table = refits[-1].estimator.study.table
+    assert list(table.units.clusters) == list(data.set_index("Y").site[table["Y"].data])
 
     example = datasets.napkin(5000)
     model = CausalModel(

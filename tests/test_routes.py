@@ -12,7 +12,7 @@ from sklearn.linear_model import LinearRegression
 
 import dowhy_dmlid
 from dowhy_dmlid import NotEstimableError, OverlapWarning, datasets
-from dowhy_dmlid.estimation import fold_scores
+from dowhy_dmlid.estimation import chain_rule, scoring, traces
 from dowhy_dmlid.planning.plan import Goal
 from dowhy_dmlid.planning.routes import choose_plan
 from dowhy_dmlid.planning.variables import Kind, VariableType
@@ -46,7 +46,7 @@ def test_the_plan_prints_before_any_fit():
         "Route 'split'",
         "model_propensity: P(X | M)",
         "model_regression: E[Y | X, M]",
-        "at most 25",
+        "Fits for one contrast: 15",
     ):
         assert line in text
 
@@ -127,8 +127,8 @@ def test_fits_grow_with_the_stages_not_with_the_regimes():
     result = estimate(
         data, graph, [f"X{k}" for k in range(10)], params={"model_regression": Counted(), "cv": 2}
     )
-    assert "58 (29 per fold" in str(result.plan)
-    assert 38 <= Counted.fits <= 150  # the first stages have arms large enough for a model each
+    assert len(result.plan.jobs) == 29
+    assert Counted.fits == result.plan.n_fits - 2 * 10  # the propensities are not counted here
 
 
 def test_mediator_ratios_are_bounded_and_counted():
@@ -149,6 +149,9 @@ def test_denominators_are_bounded_and_counted():
 def test_scoring_a_few_rows_at_a_time_changes_nothing(monkeypatch):
     model = model_of(datasets.napkin(continuous=True))
     whole = model.estimate_effect(method_name="dmlid")
-    monkeypatch.setattr(fold_scores, "_MOST_VALUES_AT_ONCE", 500)
+    for module in (chain_rule, traces):
+        monkeypatch.setattr(module, "_MOST_VALUES_AT_ONCE", 500)
+    monkeypatch.setattr(scoring, "_MOST_VALUES_KEPT", 0)
+    monkeypatch.setattr(scoring, "_FEW_TERMS", 0)
     pieces = model.estimate_effect(method_name="dmlid")
     pd.testing.assert_frame_equal(pieces.means, whole.means, atol=1e-12)

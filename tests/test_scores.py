@@ -5,12 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
-from exact import ExactStudy, Model, identified_problems, problem, ratio_problems
+from exact import Model, exact_study, identified_problems, problem, ratio_problems, run
 from helpers import estimate
 from literature import LITERATURE
 
 from dowhy_dmlid import NotEstimableError, NotIdentifiableError
-from dowhy_dmlid.analysis.answers import Question
 from dowhy_dmlid.learners.auto import AutoLearner
 from dowhy_dmlid.learners.base import cell_codes
 
@@ -22,6 +21,10 @@ class Wrong:
     """The true tables, each cell moved by an arbitrary amount in proportion to ``size``."""
 
     size: float
+    is_auto = fits_arms_apart = False
+
+    def fits_classes_apart(self, n_classes):
+        return False
 
     def _errors(self, task, *shape):
         n_cells = int(np.prod([feature.n_levels for feature in task.features]))
@@ -47,12 +50,12 @@ def cases(count):
 def error_of(model, route="auto", learners=None):
     """The largest error of any mean, or None if the route does not apply."""
     try:
-        answer = ExactStudy(model, route, learners).answer(Question(model.regimes()))
+        answer = run(exact_study(model, route, learners), model.regimes())
     except NotEstimableError as error:
         assert "does not apply" in str(error) or "too many" in str(error)
         return None
     truth = [model.mean(do, y) for do in model.regimes() for y in model.problem.outcomes]
-    return np.abs(answer.scores[0].means()[0] - truth).max()
+    return np.abs(answer.influences[0].value - truth).max()
 
 
 @pytest.mark.parametrize(("route", "at_least"), [*zip(ROUTES, [60, 220, 120, 220], strict=True)])
@@ -70,10 +73,10 @@ def test_joint_laws_are_true(route):
         model = Model(case, seed)
         do = model.regimes()[1]
         with contextlib.suppress(NotEstimableError):
-            answer = ExactStudy(model, route).answer(Question([do], joint_law=True))
+            answer = run(exact_study(model, route), [do], joint_law=True)
             law = model.law(case.outcomes, do)
-            truth = [law[output.values] for output in answer.outputs]
-            np.testing.assert_allclose(answer.scores[0].means()[0], truth, atol=1e-9)
+            truth = [law[output.values] for output in answer.means.outputs]
+            np.testing.assert_allclose(answer.influences[0].value, truth, atol=1e-9)
             checked += 1
     assert checked >= 20
 
@@ -116,12 +119,12 @@ def test_the_influence_function_is_the_derivative_of_the_estimand(route):
         direction -= model.joint * direction.sum()
 
         def scores(step, model=model, direction=direction):
-            study = ExactStudy(model, route, joint=model.joint + step * direction)
-            return study.answer(Question(model.regimes())).scores[0]
+            study = exact_study(model, route, joint=model.joint + step * direction)
+            return run(study, model.regimes()).influences[0]
 
         with contextlib.suppress(NotEstimableError):
-            derivative = (scores(1e-4).means()[0] - scores(-1e-4).means()[0]) / 2e-4
-            np.testing.assert_allclose(direction.ravel() @ scores(0).values, derivative, atol=1e-7)
+            derivative = (scores(1e-4).value - scores(-1e-4).value) / 2e-4
+            np.testing.assert_allclose(direction.ravel() @ scores(0).scores, derivative, atol=1e-7)
             checked += 1
     assert checked >= 15
 
@@ -148,15 +151,15 @@ def test_every_conditional_effect_returned_is_true():
     for seed, case in enumerate(cases(60)):
         model, graph = Model(case, seed), case.query.graph
         baseline = graph.nodes - graph.descendants(case.treatments) - set(case.outcomes)
-        do, study = model.regimes()[1], ExactStudy(model)
+        do, study = model.regimes()[1], exact_study(model)
         for modifier in graph.sorted(baseline)[-2:]:
             try:
-                answer = study.answer(Question([do], keep=frozenset([modifier])))
+                answer = run(study, [do], given=frozenset([modifier]))
             except (NotIdentifiableError, NotEstimableError):
                 refused += 1
                 continue
-            routes += [plan.route for plan in answer.plans]
-            values = answer.scores[0].means(study.table[modifier].data == 1)[0]
+            routes += [plan.route for plan in answer.program.plans]
+            values = answer.influences[0].times(study.table[modifier].data == 1).value
             laws = [model.law([modifier, y], do)[1] for y in case.outcomes]
             truth = [law @ np.arange(len(law)) / law.sum() for law in laws]
             np.testing.assert_allclose(values, truth, atol=1e-9)
@@ -167,11 +170,11 @@ def test_every_conditional_effect_returned_is_true():
 def test_a_modifier_gets_its_own_plan():
     """The average's scores would be wrong here, since V is confounded with both X and Y."""
     model = Model(problem("X-M M-Y", "X-V V-Y"), seed=3, share_ternary=0)
-    study, do = ExactStudy(model), {"X": 1}
+    study, do = exact_study(model), {"X": 1}
     law = model.law(["V", "Y"], do)[1]
     rows = study.table["V"].data == 1
     own, average = (
-        study.answer(Question([do], keep=frozenset(keep))).scores[0].means(rows)[0][0]
+        run(study, [do], given=frozenset(keep)).influences[0].times(rows).value[0]
         for keep in ("V", "")
     )
     assert own == pytest.approx(law[1] / law.sum(), abs=1e-9)
@@ -186,7 +189,7 @@ def test_effects_among_the_treated_are_true():
             continue  # natural values under intervention are then not the observed ones
         control, treated = model.regimes()
         try:
-            answer = ExactStudy(model).answer(Question([control, treated], observed=treated))
+            answer = run(exact_study(model), [control, treated], observed=treated)
         except NotIdentifiableError:
             assert [model.size[x] for x in case.treatments] != [2]
             continue
@@ -195,7 +198,7 @@ def test_effects_among_the_treated_are_true():
             for y in case.outcomes:
                 law = model.law([*case.treatments, y], do, natural=True)[tuple(treated.values())]
                 truth.append(law @ np.arange(len(law)) / law.sum())
-        np.testing.assert_allclose(answer.scores[0].means()[0], truth, atol=1e-9)
+        np.testing.assert_allclose(answer.influences[0].value, truth, atol=1e-9)
         answered[len(case.treatments)] += 1
     assert answered[1] >= 50
     assert answered[2] >= 3

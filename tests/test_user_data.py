@@ -113,7 +113,7 @@ def test_a_constant_covariate_changes_nothing(value):
 
 def test_labels_that_never_repeat_are_refused():
     with pytest.raises(NotEstimableError, match="'Z' has 1000 different labels"):
-        estimate(plain().assign(Z=[f"{k},5" for k in range(1000)]), WITH_Z)
+        estimate(plain().assign(Z=[f"unit {k}" for k in range(1000)]), WITH_Z)
 
 
 def test_missing_values():
@@ -169,8 +169,8 @@ def test_a_rare_level():
         estimate(data, treatment_value=2)
     with pytest.warns(OverlapWarning):
         result = estimate(data, treatment_value=2, params={"cv": 3})
-    (fit,) = result.estimator.study.fits(result.plan.plans)
-    assert [(fit.sample.data("X", test) == 2).sum() for _, test in fit.sample.folds] == [1, 1, 1]
+    (sample,) = result.plan.samples
+    assert [(sample.data("X", test) == 2).sum() for _, test in sample.folds] == [1, 1, 1]
 
 
 def test_poor_overlap_warns_once():
@@ -267,8 +267,8 @@ def test_counts_equal_the_rows_that_they_stand_for():
         estimate(counts, example.graph, params=params), estimate(example.data, example.graph)
     )
     huge = estimate(counts.assign(n=counts.n * 10**9), example.graph, params=params)
-    (fit,) = huge.estimator.study.fits(huge.plan.plans)
-    assert len(fit.sample.source) == 5 * len(counts)
+    (sample,) = huge.plan.samples
+    assert len(sample.source) == 5 * len(counts)
     assert huge.get_standard_error() < 2e-6
 
 
@@ -291,7 +291,8 @@ def test_counts_equal_the_rows_that_they_stand_for():
         ({"fit_params": {"sample_weight": "W"}}, "not negative"),
         ({"fit_params": {"sample_weight": [1, 2]}}, "each of the 1000 rows"),
         ({"fit_params": {"freq_weight": np.full(1000, 0.5)}}, "whole numbers"),
-        ({"fit_params": {"groups": "X"}}, "only 1 groups"),
+        ({"fit_params": {"groups": "X"}}, "2 groups cannot be split"),
+        ({"cv": 2, "fit_params": {"groups": "X"}}, "only 1 groups"),
     ],
 )
 def test_bad_options_name_the_cause(params, message):

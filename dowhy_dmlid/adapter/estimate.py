@@ -4,27 +4,29 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from dowhy.causal_estimator import CausalEstimate
 
+from ..analysis import arms, by_row
 from ..analysis.conditional import conditional_effect, subgroup_effects
 from ..analysis.diagnostics import diagnose
+from ..analysis.effect import Effect
+from ..analysis.result import Result
 from ..analysis.sensitivity import bias_moments
+from ..arrays import Array
+from ..estimation.program import Program
 from ..graph.admg import Node
 from ..inference.cate import ConditionalEffect
-from ..learners.base import Array
-from ..planning.plan import PlanReport
 from ..reports.documents import Alert, Block, Report
 from ..reports.effect_plot import plot_effect
+from ..reports.record import record_of
 from ..reports.sensitivity import Sensitivity
 from ..reports.summary import DiagnosticsReport, question_of, summary_of
 from .identifier import as_list
-
-if TYPE_CHECKING:
-    from .estimator import DMLIDEstimator
+from .pickling import Versioned
 
 
 def unwrapped(values: Array) -> float | Array:
@@ -37,23 +39,35 @@ def _known(table: pd.DataFrame) -> pd.DataFrame:
     return table.dropna(axis="columns", how="all")
 
 
-class DMLIDEstimate(Report, CausalEstimate):
+class DMLIDEstimate(Versioned, Report, CausalEstimate):
     """A ``CausalEstimate`` whose errors, intervals and other readings all come from one fit.
 
     ``value`` is a float. With several outcomes, or one with more than two categories, it is an
     array in the order of the rows of ``effects``.
+
+    Examples
+    --------
+    >>> from dowhy import CausalModel
+    >>> from dowhy_dmlid import datasets
+    >>> example = datasets.backdoor(n=500)
+    >>> model = CausalModel(example.data, "X", "Y", graph=example.graph)
+    >>> estimate = model.estimate_effect(method_name="dmlid")
+    >>> list(estimate.effects.columns)
+    ['effect', 'std_error', 'ci_lower', 'ci_upper', 'p_value']
+    >>> list(estimate.weights.columns), estimate.influence.shape
+    (['X=0', 'X=1'], (500, 1))
     """
 
-    estimator: DMLIDEstimator
     _conditional_estimates: pd.Series | None
 
-    def __init__(self, estimator: DMLIDEstimator, data: pd.DataFrame | None) -> None:
-        self._effect = effect = estimator.effect
+    def __init__(self, estimator: Any) -> None:
+        effect: Effect = estimator.effect
+        self._effect = effect
         super().__init__(
-            data,
+            None,
             list(estimator.query.treatments),
             list(estimator.query.outcomes),
-            unwrapped(effect.difference.value),
+            unwrapped(effect.contrast.difference.value),
             estimator._target_estimand,
             "\n".join(plan.formula_text for plan in effect.plans),
             estimator._control_value,
@@ -61,43 +75,106 @@ class DMLIDEstimate(Report, CausalEstimate):
         )
         self.add_estimator(estimator)
 
+    @property
+    def _data(self) -> pd.DataFrame:
+        """What DoWhy takes for the user's frame: the graph's columns, as they were when fitted."""
+        return self._effect.study.table.frame()
+
+    @_data.setter
+    def _data(self, ignored: None) -> None:
+        pass
+
+    def add_params(self, **params: Any) -> None:
+        super().add_params(**params | {"target_units": self.estimator._target_units})
+
+    def get_standard_error(self, method: Any = None, **options: Any) -> float | Array:
+        """From the influence function, or with ``method="bootstrap"`` from refits."""
+        return self.estimator.estimate_std_error(None, method, **options)
+
+    def get_confidence_intervals(
+        self, confidence_level: float | None = None, method: Any = None, **options: Any
+    ) -> tuple[float | Array, float | Array]:
+        """The lower and the upper end. They allow for few events, and for rows with no overlap."""
+        given = None, None, confidence_level, method
+        return self.estimator.estimate_confidence_intervals(*given, **options)
+
+    def test_stat_significance(
+        self, method: Any = None, **options: Any
+    ) -> dict[str, float | Array]:
+        """The two-sided ``p_value`` of no effect, which agrees with the interval."""
+        return self.estimator.test_significance(None, None, method, **options)
+
     def _level(self, confidence_level: float | None = None) -> float:
         return self.estimator.confidence_level if confidence_level is None else confidence_level
 
     @property
-    def plan(self) -> PlanReport:
+    def plan(self) -> Program:
         """The route and the models behind this estimate."""
-        study = self._effect.study
-        return PlanReport(self._effect.plans, study.n_folds, study.options.mc_iters)
+        return self._effect.result.program
+
+    @property
+    def influence(self) -> pd.DataFrame:
+        """Each row's influence on each effect, centred, on the data's index.
+
+        For independent rows, a column's standard deviation over √n is the sampling error.
+        """
+        return by_row.influence_table(self._effect)
+
+    @property
+    def weights(self) -> pd.DataFrame:
+        """The weight that each arm puts on each row's outcome. A column averages about 1."""
+        return by_row.weights_table(self._effect)
+
+    @property
+    def predictions(self) -> pd.DataFrame:
+        """Each model's out-of-fold prediction for each row, as the row was observed."""
+        return by_row.predictions_table(self._effect)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The question, formula, settings and results as plain JSON types, with no rows of data."""
+        return record_of(self._effect, self._rows(), self._level(), self.diagnostics.flags)
+
+    @cached_property
+    def _every_level(self) -> Result:
+        return arms.every_level(self._effect)
 
     @property
     def effects(self) -> pd.DataFrame:
         """The effect on each outcome, with its standard error, interval and p-value."""
-        return _known(self._effect.table(self._level()))
+        return _known(self._effect.contrast.table(self._effect.output_index, self._level()))
 
     @property
     def means(self) -> pd.DataFrame:
         """E[Y | do(x)] at every level of a single treatment, or else under the two regimes."""
-        return _known(self._effect.means(self._level()))
+        return _known(arms.means_table(self._every_level, self._level()))
 
     def curve(self, values: Any = None, confidence_level: float | None = None) -> pd.DataFrame:
         """The dose-response curve E[Y | do(x)], with pointwise intervals, laid out as ``means``.
 
         By default ``values`` are 25 doses across the central 95% of the treatment.
         """
-        return _known(self._effect.curve(values, self._level(confidence_level)))
+        result = arms.along_doses(self._effect, values)
+        return _known(arms.means_table(result, self._level(confidence_level)))
 
     def ratio(self, confidence_level: float | None = None) -> pd.Series | pd.DataFrame:
         """The treated mean over the control mean: ``value``, ``std_error``, interval, p-value."""
-        return _known(self._effect.ratio(self._level(confidence_level))).squeeze(axis=0)
+        table = self._effect.contrast.ratio(
+            self._effect.output_index, self._level(confidence_level)
+        )
+        return _known(table).squeeze(axis=0)
 
     def odds_ratio(self, confidence_level: float | None = None) -> pd.Series | pd.DataFrame:
         """The marginal odds ratio of a binary outcome, or of each category, as in ``ratio``."""
-        return _known(self._effect.odds_ratio(self._level(confidence_level))).squeeze(axis=0)
+        table = self._effect.contrast.odds_ratio(
+            self._effect.output_index, self._level(confidence_level)
+        )
+        return _known(table).squeeze(axis=0)
 
     def distribution(self, confidence_level: float | None = None) -> pd.DataFrame:
         """P(y | do(x)) for discrete outcomes, indexed by treatment and outcome values."""
-        return _known(self._effect.distribution(self._level(confidence_level)))
+        return _known(
+            arms.law_table(self._effect, self._every_level, self._level(confidence_level))
+        )
 
     def _modifiers(self, given: Any) -> list[Node]:
         estimator = self.estimator
@@ -209,6 +286,6 @@ class DMLIDEstimate(Report, CausalEstimate):
             blocks.append(f"Change in outcome attributable to treatment: {share}")
         if effect.study.options.score == "dml":
             blocks += map(Alert, self.diagnostics.flags.values())
-        elif effect.warning is not None:
-            blocks.append(Alert(effect.warning))
+        elif effect.result.warning is not None:
+            blocks.append(Alert(effect.result.warning))
         return question_of(effect), blocks

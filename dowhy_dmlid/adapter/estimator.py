@@ -4,35 +4,32 @@ from __future__ import annotations
 
 import copy
 import warnings
+import weakref
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 from dowhy.causal_estimator import CausalEstimator
 from dowhy.causal_identifier.identified_estimand import IdentifiedEstimand
 
-from ..analysis.answers import Question, answer
-from ..analysis.effect import Effect, warn_of_overlap
+from ..analysis.effect import Effect
 from ..analysis.study import Study
+from ..arrays import Array
+from ..data.table import Table, as_frame
+from ..data.units import is_all_ones, row_values
 from ..errors import OverlapWarning
-from ..estimation.observations import ROW_OPTIONS, Observations, row_values
+from ..estimands.estimand import Estimand
+from ..estimands.target_units import graph_columns
+from ..estimation.program import Program
 from ..graph.admg import Node
-from ..learners.base import Array
-from ..options import OPTION_NAMES, Options, reject_unknown
-from ..planning.plan import PlanReport
+from ..interventions.level import Level
+from ..options import Options, reject_unknown
 from .estimate import DMLIDEstimate, unwrapped
 from .identifier import DMLIDEstimand, as_list
+from .keywords import taking_method_params
 from .refitting import Refit
 
-_DOWHY_OPTIONS = (
-    "num_simulations",
-    "num_null_simulations",
-    "sample_size_fraction",
-    "confidence_level",
-    "need_conditional_estimates",
-    "num_quantiles_to_discretize_cont_cols",
-)
 _ANALYTIC = (None, False, True, "default")
 
 
@@ -45,13 +42,48 @@ class DMLIDEstimator(CausalEstimator):
         From ``DMLIDIdentifier`` or ``model.identify_effect(method_name="dmlid")``.
     test_significance, confidence_intervals : bool or "bootstrap"
         Both are always available from the influence function; "bootstrap" refits instead.
-    **options
-        ``model_regression``, ``model_propensity``, ``cv``, ``mc_iters``, ``mc_agg``,
-        ``min_propensity``, ``random_state``, ``n_jobs``, ``score``, ``route``,
-        ``variable_types``, and DoWhy's own. They may also come in a dict ``init_params``. See
-        docs/options.md.
+    model_regression : "auto" or scikit-learn estimator
+        The learner for outcomes and mediators. A classifier needs a binary target.
+    model_propensity : "auto", scikit-learn estimator, float or column name
+        The learner for treatments and density ratios, or the treated level's known probability.
+    cv : int, splitter or (train, test) pairs
+        The folds. An int gives stratified ones.
+    mc_iters : int
+        Repeated splits, whose spread adds to the variance.
+    mc_agg : "mean" or "median"
+        How the splits are joined.
+    min_propensity : float, optional
+        The floor under each probability in a denominator. By default it shrinks as the rows grow.
+    random_state : int, generator or None
+        Fixes the folds and every unseeded learner.
+    n_jobs : int, optional
+        By default all cores, where that pays.
+    score : "dml", "regression", "ipw" or "plugin"
+        The last three are the paper's other estimators, whose intervals need the bootstrap.
+    route : "auto", "msbd", "formula", "split" or "context"
+        How the formula is evaluated.
+    variable_types : dict, optional
+        Columns to treat as "discrete", "continuous" or a "code" of sites, people or the like.
+    encode_labels : bool
+        Whether your learners get labels as indicators, or else as ``category`` columns.
+    init_params : dict, optional
+        Any of these keywords, as EconML's wrapper takes them.
+    fit_params : dict, optional
+        The defaults of ``fit``.
+
+    The other keywords are DoWhy's own.
+
+    Examples
+    --------
+    >>> from dowhy_dmlid import DMLIDIdentifier, datasets
+    >>> example = datasets.napkin()
+    >>> estimand = DMLIDIdentifier().identify_effect(example.graph, "X", "Y")
+    >>> estimate = DMLIDEstimator(estimand, cv=3).fit(example.data).estimate_effect()
+    >>> abs(estimate.value - example.true_effect) < 3 * estimate.get_standard_error()
+    True
     """
 
+    @taking_method_params
     def __init__(
         self,
         identified_estimand: IdentifiedEstimand,
@@ -59,55 +91,98 @@ class DMLIDEstimator(CausalEstimator):
         evaluate_effect_strength: bool = False,
         confidence_intervals: bool | str | None = False,
         *,
+        model_regression: Any = "auto",
+        model_propensity: Any = "auto",
+        cv: Any = 5,
+        mc_iters: int | None = 1,
+        mc_agg: Literal["mean", "median"] = "mean",
+        min_propensity: float | None = None,
+        random_state: int | np.random.Generator | np.random.RandomState | None = 0,
+        n_jobs: int | None = None,
+        score: Literal["dml", "regression", "ipw", "plugin"] = "dml",
+        route: Literal["auto", "msbd", "formula", "split", "context"] = "auto",
+        variable_types: Mapping[Any, str] | None = None,
+        encode_labels: bool = True,
+        confidence_level: float = CausalEstimator.DEFAULT_CONFIDENCE_LEVEL,
+        num_simulations: int = CausalEstimator.DEFAULT_NUMBER_OF_SIMULATIONS_CI,
+        num_null_simulations: int = CausalEstimator.DEFAULT_NUMBER_OF_SIMULATIONS_STAT_TEST,
+        sample_size_fraction: float = CausalEstimator.DEFAULT_SAMPLE_SIZE_FRACTION,
+        need_conditional_estimates: bool | str = "auto",
+        num_quantiles_to_discretize_cont_cols: int = 5,
         init_params: Mapping[str, Any] | None = None,
         fit_params: Mapping[str, Any] | None = None,
-        **options: Any,
     ) -> None:
         if not isinstance(identified_estimand, DMLIDEstimand):
             raise ValueError(
                 "This estimand does not hold the graph. Get one from DMLIDIdentifier, or call "
                 "model.estimate_effect(method_name='dmlid')."
             )
-        options.pop("dowhy_dmlid_estimator", None)  # DoWhy adds it when given a dotted name
-        for name, value in (init_params or {}).items():
-            if options.setdefault(name, value) is not value and options[name] != value:
-                raise ValueError(f"{name} is given twice, in method_params and in init_params.")
-        for name in set(options).intersection(ROW_OPTIONS):
-            raise ValueError(f"{name} belongs in method_params['fit_params'].")
-        reject_unknown(options, (*OPTION_NAMES, *_DOWHY_OPTIONS), "method_params")
-        reject_unknown(fit_params or {}, ROW_OPTIONS, "fit_params")
         super().__init__(
             identified_estimand,
             test_significance,
             evaluate_effect_strength,
             confidence_intervals,
-            **{name: options.pop(name) for name in _DOWHY_OPTIONS if name in options},
+            num_null_simulations=num_null_simulations,
+            num_simulations=num_simulations,
+            sample_size_fraction=sample_size_fraction,
+            confidence_level=confidence_level,
+            need_conditional_estimates=need_conditional_estimates,
+            num_quantiles_to_discretize_cont_cols=num_quantiles_to_discretize_cont_cols,
         )
         identified_estimand.query.require_identified()
         self.query = identified_estimand.query
-        self.options = Options(**options)
+        self.options = Options(
+            model_regression=model_regression,
+            model_propensity=model_propensity,
+            cv=cv,
+            mc_iters=1 if mc_iters is None else mc_iters,
+            mc_agg=mc_agg,
+            min_propensity=min_propensity,
+            random_state=random_state,
+            n_jobs=n_jobs,
+            score=score,
+            route=route,
+            variable_types={} if variable_types is None else variable_types,
+            encode_labels=encode_labels,
+        )
         self._first_fit_params = dict(fit_params or {})
         self._fit_params: dict[str, Any] = {}  # of the latest fit; DoWhy's refuters replay them
         self._effect_modifier_names: list[Node] = []
         self._refit: Refit | None = None
-        self._fitted_data: pd.DataFrame | None = None
+        self._fitted_data: Any = None  # a weak reference: the user's frame is not ours to keep
+
+    def __copy__(self) -> DMLIDEstimator:
+        twin = object.__new__(type(self))
+        twin.__dict__.update(vars(self))
+        return twin
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_fitted_data": None}
 
     def fit(
-        self, data: pd.DataFrame, effect_modifier_names: Any = None, **fit_params: Any
+        self,
+        data: pd.DataFrame,
+        effect_modifier_names: Any = None,
+        *,
+        sample_weight: Any = None,
+        freq_weight: Any = None,
+        groups: Any = None,
     ) -> DMLIDEstimator:
-        """Check the data and choose the plan. Models are fitted when a contrast needs them.
+        """Copy and check the graph's columns. Models are fitted once the contrast is known.
 
-        ``fit_params`` are ``sample_weight``, ``freq_weight`` and ``groups``: names or arrays.
+        ``sample_weight`` holds survey weights, ``freq_weight`` the number of identical rows that
+        each stands for, and ``groups`` clusters. Each is a column name or an array.
         """
-        reject_unknown(fit_params, ROW_OPTIONS, "fit_params")
+        asked = {"sample_weight": sample_weight, "freq_weight": freq_weight, "groups": groups}
         defaults = self._first_fit_params if self._refit is None else self._fit_params
-        given = {k: v for k, v in (defaults | fit_params).items() if v is not None}
-        frame, query, options = data, self.query, self.options
+        given = {k: v for k, v in [*defaults.items(), *asked.items()] if v is not None}
+        frame, query, options = as_frame(data), self.query, self.options
         if self._refit is not None:
             frame, query, options, given = self._refit.inputs(
-                data, self._target_estimand, options, given
+                frame, self._target_estimand, options, given
             )
-        study = Study(query, Observations.of(frame, options.variable_types, given), options)
+        table = Table.of(frame, query.observed, query.outcomes, options.variable_types, given)
+        study = Study(query, table, options)
         counted: Any = given.get("freq_weight")
         if np.ndim(counted) == 0 and counted in query.graph.ancestors(query.outcomes):
             raise ValueError(f"freq_weight names {counted!r}, which is also a node of the graph.")
@@ -115,28 +190,27 @@ class DMLIDEstimator(CausalEstimator):
         self._fit_params = {
             k: v if np.ndim(v) == 0 else row_values(frame, k, v) for k, v in given.items()
         }
-        self.study, self._fitted_data = study, data
+        self.study, self._fitted_data = study, weakref.ref(data)
         self.set_effect_modifiers(None if self._refit else effect_modifier_names or None)
         return self
 
     def set_effect_modifiers(self, names: Any) -> None:
         """With None, conditional estimates use the modifiers that the graph suggests."""
-        self.study.require_baseline(frozenset(as_list(names)))
+        self.study.query.require_baseline(frozenset(as_list(names)))
         self._effect_modifier_names = as_list(names)
         self.suggests_modifiers = names is None
 
     def _study_of(self, data: pd.DataFrame | None) -> Study:
-        if data is not None and data is not self._fitted_data:
+        if data is not None and data is not (self._fitted_data and self._fitted_data()):
             self.fit(data, self._effect_modifier_names, **self._fit_params)
-        if self._fitted_data is None:
+        if not hasattr(self, "study"):
             raise ValueError("Call fit(data) first.")
         return self.study
 
     @property
-    def plan(self) -> PlanReport:
+    def plan(self) -> Program:
         """What an average effect will fit: route, formula, models and the number of fits."""
-        study = self._study_of(None)
-        return PlanReport(study.first_plans(), study.n_folds, study.options.mc_iters)
+        return self._study_of(None).typical_program()
 
     def estimate_effect(
         self,
@@ -148,19 +222,21 @@ class DMLIDEstimator(CausalEstimator):
     ) -> DMLIDEstimate:
         """Estimate one contrast. Data other than the fitted frame is fitted anew."""
         self.effect = Effect(self._study_of(data), control_value, treatment_value, target_units)
+        if isinstance(target_units, pd.DataFrame):
+            target_units = graph_columns(target_units, self.query)
         self.update_input(treatment_value, self.effect.control_value, target_units)
         if confidence_intervals is not None:
             self._confidence_intervals = confidence_intervals
-        if self._refit is None and self.effect.warning is not None:
-            warnings.warn(self.effect.warning, OverlapWarning, stacklevel=2)
-        # A copy, so that a later contrast leaves this estimate as it is.
-        return DMLIDEstimate(copy.copy(self), self._fitted_data)
+        if self._refit is None and self.effect.result.warning is not None:
+            warnings.warn(self.effect.result.warning, OverlapWarning, stacklevel=2)
+        return DMLIDEstimate(copy.copy(self))  # so that a later contrast leaves it as it is
 
     def _do(self, x: Any, data_df: pd.DataFrame | None = None) -> float | Array:
         study = self._study_of(data_df).for_values(x)
-        found = answer(study, Question([study.regime(x)]))
-        warn_of_overlap(found)
-        return unwrapped(found.estimates([scores.means() for scores in found.scores]).value)
+        result = study.run(Estimand([study.regime(x)], study.outcomes))
+        if result.warning is not None:
+            warnings.warn(result.warning, OverlapWarning, stacklevel=4)
+        return unwrapped(result.means.estimates.value)
 
     def get_new_estimator_object(
         self,
@@ -205,9 +281,8 @@ class DMLIDEstimator(CausalEstimator):
         self, data: Any = None, method: Any = None, **options: Any
     ) -> float | Array:
         draws = self._draws(method, self._confidence_intervals, self.num_simulations, options)
-        return unwrapped(
-            self.effect.difference.std_error if draws is None else draws.std(axis=0, ddof=1)
-        )
+        contrast = self.effect.contrast
+        return unwrapped(contrast.std_error if draws is None else draws.std(axis=0, ddof=1))
 
     def estimate_confidence_intervals(
         self,
@@ -218,24 +293,25 @@ class DMLIDEstimator(CausalEstimator):
         **options: Any,
     ) -> tuple[float | Array, float | Array]:
         level = self.confidence_level if confidence_level is None else confidence_level
-        low, high = self.effect.interval(level)
+        low, high = self.effect.contrast.interval(level)
         draws = self._draws(method, self._confidence_intervals, self.num_simulations, options)
         if draws is not None:
             # Resampled rows teach the models less, which can shift all draws: keep only the spread.
             ends = np.quantile(
                 draws - draws.mean(axis=0), [(1 - level) / 2, (1 + level) / 2], axis=0
             )
-            low, high = self.effect.difference.value + ends
+            difference = self.effect.contrast.difference
+            low, high = difference.value + difference.bias + ends
         return unwrapped(low), unwrapped(high)
 
     def test_significance(
         self, data: Any = None, estimate_value: Any = None, method: Any = None, **options: Any
     ) -> dict[str, float | Array]:
-        difference = self.effect.difference
+        difference = self.effect.contrast.difference
         draws = self._draws(method, self._significance_test, self.num_null_simulations, options)
         if draws is None:
-            return {"p_value": unwrapped(difference.p_value)}
-        as_extreme = np.abs(draws - draws.mean(axis=0)) >= np.abs(difference.value)
+            return {"p_value": unwrapped(self.effect.contrast.p_value)}
+        as_extreme = np.abs(draws - draws.mean(axis=0)) >= difference.distance_from_zero
         return {"p_value": unwrapped((1 + as_extreme.sum(axis=0)) / (1 + len(draws)))}
 
     def evaluate_effect_strength(
@@ -248,7 +324,7 @@ class DMLIDEstimator(CausalEstimator):
     def _observed_common_causes(self) -> pd.DataFrame:
         """What DoWhy's non-parametric partial-R2 bounds read. They only hold for adjustment."""
         require_plain_adjustment(self.effect, "The partial-R2 sensitivity analysis")
-        covariates = self.study.table.frame[self._target_estimand.get_backdoor_variables()]
+        covariates = self.study.table.frame(self._target_estimand.get_backdoor_variables())
         return pd.get_dummies(covariates, drop_first=True).astype(float)
 
 
@@ -260,13 +336,13 @@ def require_plain_adjustment(effect: Effect, analysis: str) -> None:
             f"{analysis} only has a meaning for a back-door adjustment, and this effect is "
             f"identified otherwise: {effect.plans[0].formula_text.splitlines()[0]}"
         )
-    observations = study.observations
+    units = study.table.units
     if (
         [study.table[x].levels for x in study.query.treatments] != [(0, 1)]
-        or effect.regimes[0] != dict.fromkeys(study.query.treatments, 0)
+        or effect.regimes[0] != dict.fromkeys(study.query.treatments, Level(0))
         or not effect.population.is_everyone
-        or observations.counts is not None
-        or observations.weights is not None
+        or not is_all_ones(units.counts)
+        or not is_all_ones(units.weights)
     ):
         raise ValueError(
             f"{analysis} only covers the unweighted average effect of one treatment, 1 against 0."

@@ -19,6 +19,7 @@ from ..identification.query import Query
 from ..identification.robustness import CHANGES, DESTROYS, added_confounders
 from ..reports.graph_plot import plot_query
 from .model_graph import dag_of
+from .pickling import Versioned
 
 METHOD = "dmlid"
 _FEW_NODES = 10  # up to which an estimand prints the confounders that would matter
@@ -51,7 +52,7 @@ class DMLIDIdentifier:
         return DMLIDEstimand(self, query)
 
 
-class DMLIDEstimand(IdentifiedEstimand):
+class DMLIDEstimand(Versioned, IdentifiedEstimand):
     """An effect's formula and assumptions, or the hedge that shows that it has none.
 
     Attributes

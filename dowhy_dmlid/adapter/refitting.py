@@ -35,12 +35,12 @@ class Refit:
 
     @classmethod
     def of(cls, study: Study) -> Refit:
-        if study.table.n_rows > _LARGEST_MEAN_COUNT * study.observations.size:
+        if study.table.units.n_rows > _LARGEST_MEAN_COUNT * len(study.table):
             raise ValueError(
                 "Shuffling or sampling rows means nothing when each stands for many. Use "
                 "model.refute_estimate, which writes out the counts of freq_weight first."
             )
-        return cls(study.query, study.n_folds, study.table.frame.index)
+        return cls(study.query, study.options.n_folds, study.table.index)
 
     def inputs(
         self,

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from dowhy import causal_refuters
 
+from ..data.units import is_all_ones
 from ..graph.admg import listing
 from .estimate import DMLIDEstimate
 from .estimator import require_plain_adjustment
@@ -55,9 +56,10 @@ def refute(
                 f"The {simulation} analysis assumes a linear model, which dmlid does not fit."
             )
 
-    data, estimand = estimate._data, estimate.target_estimand
     if method_name in _ADDED_COLUMN and simulation == "direct-simulation":
         data, estimand, estimate = _handed(estimate, method_name, options)
+    else:
+        data, estimand = estimate._data, estimate.target_estimand
     with _seeded(options), np.errstate(invalid="ignore"):
         refuter = refuter_class(data, identified_estimand=estimand, estimate=estimate, **options)
         found = refuter.refute_estimate(show_progress_bar)
@@ -127,7 +129,8 @@ def _handed(
 
     estimator._refit = refit
     handed = copy.copy(estimate)
-    handed._data = handed._effect = None  # type: ignore[assignment]  # workers need neither
+    for name in ("_effect", "_every_level"):  # workers need no data and no models
+        handed.__dict__.pop(name, None)
     handed.add_estimator(estimator.get_new_estimator_object(estimand))
     return refit.coded.copy(), estimand, handed
 
@@ -136,15 +139,15 @@ def _coded(estimate: DMLIDEstimate, code_outcome: bool) -> tuple[CodedRefit, dic
     """One row per unit, with discrete columns as integer codes, to which DoWhy adds no noise."""
     estimator = estimate.estimator
     study, query = estimator.study, estimator.query
-    frame, counts = study.table.frame, study.observations.counts
-    if study.table.n_rows > max(MOST_ROWS_WRITTEN_OUT, len(frame)):
+    frame, units = study.table.frame(), study.table.units
+    if units.n_rows > max(MOST_ROWS_WRITTEN_OUT, len(frame)):
         raise ValueError(
             f"Refuters need one row per unit, and freq_weight adds up to "
-            f"{study.table.n_rows:,.0f}. The limit is {MOST_ROWS_WRITTEN_OUT:,}."
+            f"{units.n_rows:,.0f}. The limit is {MOST_ROWS_WRITTEN_OUT:,}."
         )
-    rows = np.repeat(np.arange(len(frame)), 1 if counts is None else counts.astype(int))
-    observations = study.observations
-    per_row = {"sample_weight": observations.weights, "groups": observations.clusters}
+    rows = np.repeat(np.arange(len(frame)), units.counts.astype(int))
+    weights = None if is_all_ones(units.weights) else units.weights
+    per_row = {"sample_weight": weights, "groups": units.clusters}
     fit_params = {name: pd.Series(v[rows]) for name, v in per_row.items() if v is not None}
 
     coded, levels, continuous = {ROW: np.arange(len(rows))}, {}, []
@@ -161,8 +164,8 @@ def _coded(estimate: DMLIDEstimate, code_outcome: bool) -> tuple[CodedRefit, dic
                 continuous.append(node)
     refit = CodedRefit(
         query,
-        study.n_folds,
-        pd.RangeIndex(len(rows)) if observations.kept is None else pd.Index([]),
+        study.options.n_folds,
+        pd.RangeIndex(len(rows)) if study.table.kept is None else pd.Index([]),
         frame.iloc[rows],
         pd.DataFrame(coded),
         levels,

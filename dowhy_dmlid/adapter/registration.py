@@ -15,8 +15,9 @@ import numpy as np
 from dowhy import CausalModel, causal_estimator
 from dowhy.causal_identifier.identify_effect import EstimandType
 
+from ..data.table import as_frame
+from ..estimation.program import Program
 from ..graph.admg import Node
-from ..planning.plan import PlanReport
 from .estimate import DMLIDEstimate
 from .estimator import DMLIDEstimator
 from .identifier import METHOD, DMLIDEstimand, DMLIDIdentifier
@@ -65,7 +66,7 @@ def _diverting(
 
 def _taking_any_table(stock: Method) -> Method:
     def wrapper(self: CausalModel, data: Any, *args: Any, **kwargs: Any) -> None:
-        stock(self, data.to_pandas() if hasattr(data, "to_pandas") else data, *args, **kwargs)
+        stock(self, as_frame(data) if hasattr(type(data), "to_pandas") else data, *args, **kwargs)
 
     return wrapper
 
@@ -189,6 +190,15 @@ def _refute(
     return refute(estimate, method_name, show_progress_bar, **options)
 
 
-def plan(model: CausalModel, method_params: Mapping[str, Any] | None = None) -> PlanReport:
-    """What ``model.estimate_effect(method_name="dmlid")`` would fit, without fitting anything."""
+def plan(model: CausalModel, method_params: Mapping[str, Any] | None = None) -> Program:
+    """What ``model.estimate_effect(method_name="dmlid")`` would fit, without fitting anything.
+
+    Examples
+    --------
+    >>> from dowhy_dmlid import datasets
+    >>> example = datasets.backdoor()
+    >>> program = plan(CausalModel(example.data, "X", "Y", graph=example.graph))
+    >>> program.route, program.n_fits
+    ('msbd', 10)
+    """
     return _fitted(model, None, method_params).plan

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 from dowhy.causal_refuter import CausalRefutation
 
+from ..analysis.study import Study
 from ..analysis.verma import verma_test
 from ..graph.admg import listing
 from .estimate import DMLIDEstimate
@@ -21,7 +23,12 @@ class VermaRefutation(CausalRefutation):
     """
 
     def __init__(self, estimate: DMLIDEstimate, significance_level: float = 0.05) -> None:
-        test = verma_test(estimate.estimator.effect)
+        effect = estimate.estimator.effect
+        result, study = effect.result, effect.study
+        if study.options.score != "dml":  # the test needs an influence function
+            options = replace(study.options, score="dml")
+            result = Study(study.query, study.table, options).run(effect.estimand)
+        test = verma_test(result)
         self.effects_by_level = pd.Series(test.effects, name="effect")
         spread = min(test.effects.values()), max(test.effects.values())
         super().__init__(estimate.value, spread, "Refute: Verma constraint")

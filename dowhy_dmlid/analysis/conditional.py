@@ -1,123 +1,140 @@
-"""Effects given baseline covariates. They get their own plan: an average's scores may not do."""
+"""Effects given baseline covariates: within subgroups, or as a fitted function."""
 
 from __future__ import annotations
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ..arrays import Array
+from ..data.sample import Sample
 from ..errors import NotEstimableError, OverlapWarning
-from ..estimation.values import describe_cell
+from ..estimands.target_table import TargetTable
 from ..graph.admg import Node, listing
 from ..inference.cate import ConditionalEffect, fit_final_stage
-from ..inference.estimates import Scores
-from ..learners.base import Array
+from ..inference.contrasts import Contrast
+from ..inference.influence import Allowance
+from ..interventions.level import Level
+from ..interventions.protocol import follows
 from ..planning.variables import Kind
-from .answers import Answer
 from .effect import Effect
-from .modifiers import Modifiers, subgroups
+from .modifiers import Modifier, Modifiers, subgroups
+from .result import Result
 
 _FEWEST_UNITS_IN_AN_ARM = 5
 _MOST_SUBGROUPS = 1000
+_MOST_TERMS, _MOST_TERM_VALUES = 500, 200_000_000  # of a final stage; the latter is rows × terms
 
 
-def _answer(effect: Effect, modifiers: Sequence[Node]) -> Answer:
+def _given(effect: Effect, modifiers: Sequence[Node]) -> Result:
     if not modifiers:
         raise ValueError("Name at least one effect modifier: the graph suggests none.")
-    if effect.population.profile is not None:
+    if isinstance(effect.population, TargetTable):
         raise ValueError("Conditional effects cannot be combined with a target_units frame.")
-    return effect.ask(effect.regimes, modifiers)
+    return effect.given(modifiers)
+
+
+def _fewest_in_an_arm(
+    effect: Effect, sample: Sample, groups: Array, size: int, among: Array
+) -> Array:
+    """Independent rows, for each of ``size`` groups."""
+    units, counts = sample.units, []
+    for regime in effect.regimes:
+        rows = among & follows(sample, {x: regime[x] for x in effect.study.query.effective})
+        if units.clusters is None:
+            counts.append(np.bincount(groups[rows], units.counts[rows], size))
+        else:
+            pairs = np.unique(units.clusters[rows] * size + groups[rows])
+            counts.append(np.bincount(pairs % size, minlength=size))
+    return np.min(counts, axis=0)
 
 
 def subgroup_effects(
     effect: Effect, modifiers: Sequence[Node], n_quantiles: int, level: float
 ) -> pd.DataFrame:
     """The effect within each combination of the modifiers' levels or quantile bins."""
-    study, population = effect.study, effect.population
-    answer = _answer(effect, modifiers)
-    columns = [study.table[name] for name in modifiers]
-    membership, index = subgroups(columns, n_quantiles, study.observations.counts)
+    result = _given(effect, modifiers)
+    sample = result.program.samples[0]
+    memberships, index = subgroups(result.program.samples, modifiers, n_quantiles)
     if len(index) > _MOST_SUBGROUPS:
         raise NotEstimableError(
             f"{listing(modifiers)} make {len(index):,} subgroups, and the limit is "
-            f"{_MOST_SUBGROUPS:,}. Name fewer modifiers, or use estimate.cate()."
+            f"{_MOST_SUBGROUPS:,}. Name fewer modifiers, or merge their levels."
         )
-    in_population = np.ones(len(membership), bool) if population.rows is None else population.rows
-    arms = _arms(effect)
-    frames, thin = [], []
-    contrast = np.kron([-1, 1], np.eye(len(answer.outputs)))
-    for k in np.unique(membership[in_population]):
-        rows = in_population & (membership == k)
-        # Without rows in both arms, the result would be extrapolation with a tiny error bar.
-        if min(study.observations.n_units(rows & arm) for arm in arms) < _FEWEST_UNITS_IN_AN_ARM:
-            thin.append(index[k])
-            continue
-        estimates = effect.estimates(answer, rows).linear(contrast)
-        frame = estimates.frame("effect", index[[k] * len(answer.outputs)], level)
-        frames.append(frame.assign(p_value=estimates.p_value, outcome=effect.output_index))
-    if thin:
+    among = result.weightings[0].rows > 0
+    present = np.unique(memberships[0][among])
+    # Without rows in both arms, the result would be extrapolation.
+    sizes = _fewest_in_an_arm(effect, sample, memberships[0], len(index), among)
+    thin = present[sizes[present] < _FEWEST_UNITS_IN_AN_ARM]
+    if len(thin):
         message = (
-            f"{len(thin)} subgroup(s) of {listing(modifiers)}, such as {thin[0]}, have fewer than "
-            f"{_FEWEST_UNITS_IN_AN_ARM} observations in an arm"
+            f"{len(thin)} subgroup(s) of {listing(modifiers)}, such as {index[thin[0]]}, have "
+            f"fewer than {_FEWEST_UNITS_IN_AN_ARM} observations in an arm"
         )
-        if not frames:
+        if len(thin) == len(present):
             raise NotEstimableError(f"All {message}. Name fewer modifiers, or use estimate.cate().")
         warnings.warn(f"{message}, and are left out.", OverlapWarning, stacklevel=4)
+    frames = []
+    for k in np.setdiff1d(present, thin):
+        splits = zip(result.influences, memberships, strict=True)
+        contrast = Contrast(result.means_of(arms.times(groups == k) for arms, groups in splits))
+        frames.append(contrast.table(index[[k] * len(effect.outputs)], level))
     table = pd.concat(frames)
-    return (
-        table.set_index("outcome", append=True)
-        if len(answer.outputs) > 1
-        else table.drop(columns="outcome")
-    )
+    if len(effect.outputs) > 1:
+        table = table.assign(outcome=np.tile(effect.output_index, len(frames)))
+        return table.set_index("outcome", append=True)
+    return table
 
 
-def _arms(effect: Effect) -> list[Array]:
-    study = effect.study
-    return [study.follows({x: regime[x] for x in study.effective}) for regime in effect.regimes]
-
-
-def _levels_without_an_arm(effect: Effect, modifiers: Sequence[Node]) -> Array:
+def _without_an_arm(effect: Effect, sample: Sample, modifiers: Sequence[Node]) -> Array:
     """The rows at a modifier's level in which an arm is all but empty."""
-    table, observations, arms = effect.study.table, effect.study.observations, _arms(effect)
-    unseen = np.zeros(observations.size, dtype=bool)
-    for column in (table[name] for name in modifiers if table[name].kind is Kind.DISCRETE):
-        sizes = [observations.n_units_by(column, arm) for arm in arms]
-        thin = np.min(sizes, axis=0) < _FEWEST_UNITS_IN_AN_ARM
-        if thin.any():
-            cell = describe_cell(table, {column.name: int(thin.argmax())})
+    found = np.zeros(len(sample), dtype=bool)
+    for column in (sample.table[v] for v in modifiers if sample.table[v].kind is Kind.DISCRETE):
+        codes = sample.data(column.name).astype(np.intp)
+        sizes = _fewest_in_an_arm(effect, sample, codes, len(column.levels), codes >= 0)
+        if (thin := sizes < _FEWEST_UNITS_IN_AN_ARM).any():
+            cell = Level(int(thin.argmax())).describe(column)
             message = f"{cell} has under {_FEWEST_UNITS_IN_AN_ARM} observations in an arm"
             warnings.warn(f"{message}: its effect is extrapolated.", OverlapWarning, stacklevel=4)
-        unseen |= thin[column.data]
-    return unseen
+        found |= thin[codes]
+    return found
 
 
 def conditional_effect(
     effect: Effect, modifiers: Sequence[Node], model_final: Any
 ) -> ConditionalEffect:
     """A model of the effect as a function of the modifiers."""
-    if effect.population.observed is not None:
+    study = effect.study
+    if effect.population.observed:
         raise ValueError(
             "cate() models the effect for all units with given covariates, so estimate with "
             "target_units='ate'. Among the treated or the controls, use conditional_effects()."
         )
-    if effect.study.options.score != "dml":
+    if study.options.score != "dml":
         raise ValueError("cate() regresses the orthogonal score, so estimate with score='dml'.")
     if len(effect.outputs) > 1:
         raise ValueError("cate() needs one numeric or binary outcome.")
-    answer = _answer(effect, modifiers)
-    features = Modifiers([effect.study.table[name] for name in modifiers])
-    unseen = _levels_without_an_arm(effect, modifiers)
-    splits = []
-    for scores, sample in zip(answer.scores, answer.samples, strict=True):
-        values = np.diff(scores.values)
-        # There the effect is not known at all: it may be off by as much as the scores vary.
-        doubts = unseen[sample.source] * values.std()
-        if scores.doubts is not None:
-            doubts = np.maximum(doubts, np.hypot(*scores.doubts.T))
-        contrast = Scores(values, scores.presence, scores.units, doubts[:, None])
-        splits.append((contrast, features.of_rows(sample.source)))
-    options = effect.study.options
-    return fit_final_stage(splits, features, model_final, options.mc_agg, options.random_state)
+    study.query.require_baseline(frozenset(modifiers))
+    study.table.require_usable(modifiers)
+    features = Modifiers([Modifier.of(study.table[name]) for name in modifiers])
+    most = min(_MOST_TERMS, _MOST_TERM_VALUES // len(study.table))
+    if len(features.term_names) > most:
+        raise NotEstimableError(
+            f"{listing(modifiers)} make {len(features.term_names):,} terms, and on these rows the "
+            f"limit is {most:,}. Merge levels, or name columns that describe them."
+        )
+    result, splits = _given(effect, modifiers), []
+    span = np.ptp(study.outcomes[0].scale.extremes) * study.outcomes[0].scale.unit
+    for arms, sample in zip(result.influences, result.program.samples, strict=True):
+        terms, tame = features.of_rows(sample.source)
+        difference = arms.linear(effect.contrast.matrix)
+        if (unknown := _without_an_arm(effect, sample, modifiers)).any():
+            anything = np.multiply.outer([-span, span], unknown * difference.presence)[..., None]
+            known = 0 if difference.row_bias is None else difference.row_bias * ~unknown[:, None]
+            difference = replace(difference, allowance=Allowance.in_full(anything + known))
+        splits.append((difference.times(tame), terms))
+    return fit_final_stage(splits, features, model_final, study.options)

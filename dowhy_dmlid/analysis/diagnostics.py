@@ -2,30 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
+from ..arrays import Array
 from ..errors import NotEstimableError
-from ..estimation.crossfit import CrossFit
-from ..estimation.inspection import Loss, model_losses
-from ..estimation.support import overlap_message
+from ..estimation.rows import Rows
 from ..graph.admg import listing
-from ..inference import contrasts
-from ..learners.auto import AutoLearner
-from ..learners.base import Array
-from ..planning.chain import Model
-from .answers import Answer, answer
 from .effect import Effect
-from .verma import VermaTest, verma_test
+from .losses import loss_of
+from .verma import VermaTest, has_free_variables, verma_test
 
+_MOST_ROWS_FOR_LOSSES = 50_000
 _SMALL_DENOMINATOR = 0.025
 _FEWEST_ROWS_IN_A_SOUND_DENOMINATOR = 25
 _NO_SKILL = 0.02
-_CLEAR_SIGNAL = 4.0  # a t value
 _DOMINATING_SHARE = 0.4
 _VERMA_LEVEL = 0.005  # the test runs unasked, so it should rarely cry wolf
 _INFLUENTIAL_ROWS = 5
@@ -33,7 +28,25 @@ _INFLUENTIAL_ROWS = 5
 
 @dataclass(frozen=True, eq=False)
 class Diagnostics:
-    """See docs/diagnostics.md. ``flags`` maps the name of each fault that was found to words."""
+    """Whether an estimate can be trusted.
+
+    Attributes
+    ----------
+    flags : dict
+        Words for each fault: "overlap", "denominator", "learner", "influence", "verma".
+    overlap : DataFrame
+        For each term and each value that it needs: rows, clipped rows and effective sample size.
+    nuisances : DataFrame
+        Each model's out-of-fold squared error, against that of a constant for each arm.
+    smallest_denominator : float or None
+        Of a ratio formula.
+    influential_rows : DataFrame
+        The five rows or groups that move the effect most.
+    correction : DataFrame
+        The estimate from the regressions alone, and what the weights add.
+    verma : VermaTest or None
+        If the formula has a free variable.
+    """
 
     flags: Mapping[str, str]
     overlap: pd.DataFrame
@@ -45,34 +58,33 @@ class Diagnostics:
 
 
 def diagnose(effect: Effect) -> Diagnostics:
-    study = effect.study
-    question = replace(effect.question(effect.regimes), score="dml")
-    found = answer(study, question)
-    flags = {}
-    if message := overlap_message(found.overlap):
-        flags["overlap"] = message
+    found, sample = effect.result, effect.result.program.samples[0]
+    units, flags = sample.units, {} if found.warning is None else {"overlap": found.warning}
 
     denominators = {r.denominator: r.need for r in found.overlap if r.denominator is not None}
     smallest = min(denominators, default=None)
-    least = max(_SMALL_DENOMINATOR, _FEWEST_ROWS_IN_A_SOUND_DENOMINATOR / study.table.n_rows)
+    least = max(_SMALL_DENOMINATOR, _FEWEST_ROWS_IN_A_SOUND_DENOMINATOR / units.n_rows)
     if smallest is not None and smallest < least:
         flags["denominator"] = (
             f"Near-zero denominator: {denominators[smallest]} is {smallest:.2g}, so about "
-            f"{smallest * study.table.n_rows:,.0f} rows carry the ratio."
+            f"{smallest * units.n_rows:,.0f} rows carry the ratio."
         )
 
-    losses = model_losses(found.fits[0], found.requests[0])
-    names = {m: plan.describe_model(m) for plan in found.plans for m in plan.fits_per_fold()}
-    if blind := [names[model] for model in _blind_models(effect, found, losses)]:
+    some = Rows.out_of_fold(found.nuisances[0], _MOST_ROWS_FOR_LOSSES)
+    judged = ((job.describe(sample), loss_of(job, some)) for job in found.program.jobs)
+    losses = {name: loss for name, loss in judged if loss is not None}
+    if blind := [
+        k for k, v in losses.items() if v.missed and v.skill < min(_NO_SKILL, v.missed / 4)
+    ]:
         flags["learner"] = (
-            f"No better than a constant, where the 'auto' learner finds signal: {listing(blind)}. "
+            f"No better than a constant, although an input clearly matters: {listing(blind)}. "
             "Confounding may be left in the estimate."
         )
 
-    rows = _influential_rows(effect, found)
-    n_units = study.observations.n_units(np.ones(study.observations.size, dtype=bool))
+    rows = _influential_rows(effect)
+    n_units = units.n_independent(units.counts > 0)
     if rows.variance_share.iloc[0] > max(_DOMINATING_SHARE, 25 / n_units):
-        unit = "row" if study.observations.clusters is None else "group of the row"
+        unit = "row" if units.clusters is None else "group of the row"
         flags["influence"] = (
             f"The {unit} {rows.index[:1].tolist()[0]!r} gives {rows.variance_share.iloc[0]:.0%} of "
             f"the variance, and moves the effect by {rows.influence.iloc[0]:.3g}."
@@ -90,15 +102,16 @@ def diagnose(effect: Effect) -> Diagnostics:
         columns=["term", "needs", "rows", "clipped_rows", "effective_size"],
     )
     nuisances = pd.DataFrame(
-        [(names[spec], loss.model, loss.constant, loss.skill) for spec, loss in losses.items()],
+        [(name, loss.model, loss.constant, loss.skill) for name, loss in losses.items()],
         columns=["model", "loss", "constant_loss", "skill"],
     )
-    plain = answer(study, replace(question, score="regression"))
-    debiased, start = (contrasts.difference(effect.estimates(a)) for a in (found, plain))
+    debiased = effect.contrast.difference
+    start = effect.contrast.matrix @ np.mean([scores.plug_in for scores in found.scores], axis=0)
+    start = start * (np.nan if found.program.score == "ipw" else 1)
     correction = pd.DataFrame(
         {
-            "regression": start.value,
-            "correction": debiased.value - start.value,
+            "regression": start,
+            "correction": debiased.value - start,
             "std_error": debiased.std_error,
         },
         index=effect.output_index,
@@ -114,32 +127,11 @@ def diagnose(effect: Effect) -> Diagnostics:
     )
 
 
-def _blind_models(effect: Effect, found: Answer, losses: Mapping[Model, Loss]) -> Iterator[Model]:
-    """Only a second opinion can tell a blind learner from a target with nothing to learn."""
-    fit, study = found.fits[0], effect.study
-    suspects = [
-        spec
-        for spec, loss in losses.items()
-        if loss.skill < _NO_SKILL and not isinstance(fit.shared.learners[spec.role], AutoLearner)
-    ]
-    if suspects:
-        options = replace(study.options, model_regression="auto", model_propensity="auto")
-        second = CrossFit(fit.sample, fit.nodes, study.query.outcomes, options, fit.sample.seed)
-        reference = model_losses(second, found.requests[0])
-        for spec in suspects:
-            is_signal = reference[spec].t_value > _CLEAR_SIGNAL
-            if is_signal and losses[spec].skill < reference[spec].skill / 4:
-                yield spec
-
-
-def _influential_rows(effect: Effect, found: Answer) -> pd.DataFrame:
+def _influential_rows(effect: Effect) -> pd.DataFrame:
     """How far each row, or each group, moves the effect that it dominates most."""
-    scores, sample = found.scores[0], found.samples[0]
-    control, treated = np.split(scores.values, 2, axis=1)
-    units, size = scores.units, scores.units.mass @ scores.presence
-    centred = treated - control - np.outer(scores.presence, units.mass @ (treated - control) / size)
-    influence: Array = centred * (units.weights / size)[:, None]
-    source, counts = sample.source, units.counts
+    arms, sample = effect.result.influences[0], effect.result.program.samples[0]
+    units, source, counts = sample.units, sample.source, sample.units.counts
+    influence: Array = arms.function @ effect.contrast.matrix.T * (units.mass / counts)[:, None]
     if units.clusters is not None:
         first = np.unique(units.clusters, return_index=True)[1]
         sums = pd.DataFrame(influence * counts[:, None]).groupby(units.clusters).sum()
@@ -150,12 +142,13 @@ def _influential_rows(effect: Effect, found: Answer) -> pd.DataFrame:
     top = order[~pd.Index(source[order]).duplicated()][:_INFLUENTIAL_ROWS]
     return pd.DataFrame(
         {"influence": influence[top, output], "variance_share": shares[top, output]},
-        index=effect.study.table.frame.index[source[top]],
+        index=effect.study.table.index[source[top]],
     )
 
 
 def _verma(effect: Effect) -> VermaTest | None:
-    if len(effect.outputs) == 1 and (effect.plans[0].pools or effect.plans[0].drawn):
+    result = effect.result
+    if len(effect.outputs) == 1 and result.program.score == "dml" and has_free_variables(result):
         with suppress(NotEstimableError):
-            return verma_test(effect)
+            return verma_test(result)
     return None

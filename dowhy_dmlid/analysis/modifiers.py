@@ -4,163 +4,161 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import combinations
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ..arrays import Array
+from ..data.columns import Column
+from ..data.quantities import numbers_of
+from ..data.sample import Sample
 from ..errors import NotEstimableError
-from ..estimation.columns import Column, as_numbers
 from ..graph.admg import Node, listing
-from ..learners.base import Array
 from ..planning.variables import Kind
 
 _BINNED_PREFIX = "__categorical__"  # DoWhy's name for a binned modifier
-_MOST_SATURATED_CELLS = 64
+_TAIL = 0.01
+_FENCE = 2.0  # times the central range, beyond which a value is wild
+_SLACK = 0.1  # of the range, by which a new value may pass the data
 
 
 def subgroups(
-    columns: Sequence[Column], n_quantiles: int, mass: Array | None
-) -> tuple[Array, pd.Index]:
-    """Each row's subgroup, and their labels: levels, or quantile bins of a column with many."""
-    codes, labels = zip(*(_bins(column, n_quantiles, mass) for column in columns), strict=True)
-    cells, membership = np.unique(np.column_stack(codes), axis=0, return_inverse=True)
+    samples: Sequence[Sample], nodes: Sequence[Node], n_quantiles: int
+) -> tuple[list[Array], pd.Index]:
+    """Each sample's rows' subgroups, and their labels: levels, or quantile bins of many values."""
+    table = samples[0].table
+    source = np.concatenate([sample.source for sample in samples])
+    codes, labels = zip(
+        *(_bins(table[v], n_quantiles, table.units.counts) for v in nodes), strict=True
+    )
+    cells, membership = np.unique(np.column_stack(codes)[source], axis=0, return_inverse=True)
     index = pd.MultiIndex.from_arrays([label[cells[:, k]] for k, label in enumerate(labels)])
-    return membership.ravel(), index if len(columns) > 1 else index.get_level_values(0)
+    by_sample = np.split(membership.ravel(), np.cumsum(list(map(len, samples)))[:-1])
+    return by_sample, index if len(nodes) > 1 else index.get_level_values(0)
 
 
-def _bins(column: Column, n_quantiles: int, mass: Array | None) -> tuple[Array, pd.Index]:
+def _bins(column: Column, n_quantiles: int, counts: Array) -> tuple[Array, pd.Index]:
     if column.kind is Kind.DISCRETE:
         return column.data, pd.Index(column.levels, name=column.name)
-    values = column.values_at(slice(None))
-    method: Any = "linear" if mass is None else "inverted_cdf"
-    edges = np.unique(
-        np.quantile(values, np.linspace(0, 1, n_quantiles + 1), weights=mass, method=method)
-    )
-    bins = pd.cut(values, edges, include_lowest=True)
+    values, places = column.values_at(), np.linspace(0, 1, n_quantiles + 1)
+    how: dict[str, Any] = {} if counts.max() == 1 else {"weights": counts, "method": "inverted_cdf"}
+    bins = pd.cut(values, np.unique(np.quantile(values, places, **how)), include_lowest=True)
     return bins.codes, pd.CategoricalIndex(bins.categories, name=f"{_BINNED_PREFIX}{column.name}")
 
 
 @dataclass(frozen=True)
-class Modifiers:
-    """Numbers stay numbers; a label becomes an indicator of each level but the first."""
+class Modifier:
+    """A number stays one; a label becomes an indicator of each level but the first.
 
-    columns: Sequence[Column]
+    The one indicator of two numbers, such as 1 and 2, could not be told from the numbers. So for
+    those ``pair`` holds the numbers, which stand for it wherever features are shown or taken.
+    """
+
+    column: Column
+    ends: tuple[float, float]  # of a number's values, the wild ones aside
+    pair: Array | None
+
+    @classmethod
+    def of(cls, column: Column) -> Modifier:
+        if column.is_label:
+            pair = (
+                numbers_of(pd.Index(column.levels, dtype=object))
+                if len(column.levels) == 2
+                else None
+            )
+            return cls(column, (-np.inf, np.inf), pair)
+        values = column.values_at()
+        low, high = np.quantile(values, [_TAIL, 1 - _TAIL])
+        if column.kind is not Kind.DISCRETE and low < high:
+            values = values[np.abs(values - np.clip(values, low, high)) <= _FENCE * (high - low)]
+        return cls(column, (values.min(), values.max()), None)
 
     @property
-    def nodes(self) -> list[Node]:
-        return [column.name for column in self.columns]
+    def term_names(self) -> list[str]:
+        name, levels = self.column.name, self.column.levels
+        return [f"{name}={level}" for level in levels[1:]] if self.column.is_label else [str(name)]
 
     @property
     def feature_names(self) -> list[str]:
-        names = []
-        for column in self.columns:
-            levels = [f"{column.name}={level}" for level in column.levels[1:]]
-            names += levels if column.is_label else [str(column.name)]
-        return names
+        return self.term_names if self.pair is None else [str(self.column.name)]
 
-    def of_rows(self, rows: Array) -> Array:
-        return self._matrix(
-            [c.data[rows] if c.is_label else c.values_at(rows) for c in self.columns]
-        )
+    def terms(self, values: Array) -> Array:
+        """From codes of a label, or from numbers."""
+        if self.column.is_label:
+            return 1.0 * (values[:, None] == np.arange(1, len(self.column.levels)))
+        return values[:, None]
+
+    def terms_of_values(self, series: pd.Series) -> Array:
+        column, (low, high) = self.column, self.ends
+        if self.pair is not None and series.dtype.kind in "biuf":
+            series = series.astype(float).map(
+                lambda v: dict(zip(self.pair, column.levels, strict=True)).get(v, v)
+            )
+        values = column.encoded_like(series, as_number=not column.is_label)
+        outside = np.abs(values - np.clip(values, low, high)) > _SLACK * (high - low)
+        # The data's own wild rows are given the nearest effect that is known.
+        if (
+            unseen := outside & ~np.isin(values, column.values_at() if outside.any() else [])
+        ).any():
+            raise NotEstimableError(
+                f"{column.name}={series[unseen].iloc[0]} lies outside the data, which has it from "
+                f"{low:.4g} to {high:.4g}. The effect there is unknown."
+            )
+        return self.terms(np.where(outside, np.clip(values, low, high), values))
+
+    def terms_of_features(self, frame: pd.DataFrame) -> Array:
+        if self.pair is not None or not self.column.is_label:
+            return self.terms_of_values(frame.iloc[:, 0])
+        if not frame.isin([0, 1]).all(axis=None) or frame.sum(axis=1).max() > 1:
+            raise ValueError(
+                f"The features {listing(self.term_names)} must be indicators of a level."
+            )
+        return frame.to_numpy(dtype=float)
+
+
+@dataclass(frozen=True)
+class Modifiers:
+    """The terms of a final stage. What new input holds is told by its names, width and types."""
+
+    parts: Sequence[Modifier]
+
+    @property
+    def term_names(self) -> list[str]:
+        return [name for part in self.parts for name in part.term_names]
+
+    @property
+    def feature_names(self) -> list[str]:
+        return [name for part in self.parts for name in part.feature_names]
+
+    def of_rows(self, rows: Array) -> tuple[Array, Array]:
+        """The terms of the table's rows, and which of those rows have no wild value."""
+        blocks, tame = [], np.ones(len(rows), dtype=bool)
+        for part in self.parts:
+            values = part.column.data[rows] if part.column.is_label else part.column.values_at(rows)
+            tame &= (values >= part.ends[0]) & (values <= part.ends[1])
+            blocks.append(part.terms(values))
+        return np.hstack(blocks), tame
+
+    def features(self, given: Any) -> pd.DataFrame:
+        frame = pd.DataFrame(self.of_new(given), columns=self.feature_names)
+        for part in (part for part in self.parts if part.pair is not None):
+            (name,) = part.feature_names
+            frame[name] = np.take(np.asarray(part.pair), frame[name].astype(int))
+        return frame
 
     def of_new(self, given: Any) -> Array:
-        """From a DataFrame with the modifiers' names, or an array of the modifiers or features."""
-        if isinstance(given, pd.DataFrame) and set(self.nodes) <= set(given.columns):
-            given = given[self.nodes]
-        elif isinstance(given, pd.DataFrame) and list(given.columns) != self.feature_names:
-            raise ValueError(f"The frame must have the columns {listing(self.nodes)}.")
-        frame = pd.DataFrame(given)
-        is_encoded = all(map(pd.api.types.is_float_dtype, frame.dtypes)) and any(
-            c.is_label for c in self.columns
-        )
-        if (
-            is_encoded
-            and frame.shape[1] == len(self.feature_names)
-            and not self._holds_levels(frame)
-        ):
-            return frame.to_numpy()
-        if frame.shape[1] != len(self.columns):
-            raise ValueError(
-                f"Expected one column for each of {listing(self.nodes)}, not {frame.shape[1]}."
-            )
-        return self._matrix([_encoded(c, frame.iloc[:, k]) for k, c in enumerate(self.columns)])
-
-    def _holds_levels(self, frame: pd.DataFrame) -> bool:
-        return frame.shape[1] == len(self.columns) and all(
-            frame.iloc[:, k].isin(c.levels).all() for k, c in enumerate(self.columns) if c.is_label
-        )
-
-    def _matrix(self, arrays: Sequence[Array]) -> Array:
-        return np.column_stack(
-            [
-                values[:, None] == np.arange(1, len(column.levels)) if column.is_label else values
-                for column, values in zip(self.columns, arrays, strict=True)
-            ]
-        ).astype(float)
-
-
-def _encoded(column: Column, series: pd.Series, as_level: bool = False) -> Array:
-    if as_level or column.is_label:
-        code_of = {level: code for code, level in enumerate(column.levels)}
-        values = series.astype(object).map(code_of).to_numpy(dtype=float)
-    else:
-        numbers = as_numbers(series)
-        values = np.full(len(series), np.nan) if numbers is None else numbers
-    invalid = ~np.isfinite(values)
-    if invalid.any():
-        raise NotEstimableError(
-            f"{column.name}={series[invalid].tolist()[0]!r} is missing, or unlike the data."
-        )
-    return values
-
-
-def flexible_basis(
-    columns: Sequence[Column], rows: Array, profile: pd.DataFrame
-) -> tuple[Array, Array]:
-    """One basis on the data's ``rows`` and on the ``profile``: cells, splines and products."""
-    from sklearn.preprocessing import SplineTransformer
-
-    discrete = [column for column in columns if column.kind is Kind.DISCRETE]
-    codes = [np.r_[c.data[rows], _encoded(c, profile[c.name], as_level=True)] for c in discrete]
-    if codes and np.prod([float(len(c.levels)) for c in discrete]) <= _MOST_SATURATED_CELLS:
-        codes = [np.unique(np.column_stack(codes), axis=0, return_inverse=True)[1].ravel()]
-    blocks = [1.0 * (code[:, None] == np.unique(code)) for code in codes]
-    simple = list(blocks)
-    for column in (column for column in columns if column.kind is not Kind.DISCRETE):
-        seen, asked = column.values_at(rows), _encoded(column, profile[column.name])
-        slack = 0.1 * np.ptp(seen)
-        if asked.min() < seen.min() - slack or asked.max() > seen.max() + slack:
-            raise NotEstimableError(
-                f"target_units has {column.name} from {asked.min():.4g} to {asked.max():.4g}, but "
-                f"the data only supports {seen.min():.4g} to {seen.max():.4g}."
-            )
-        n_knots = int(np.clip(len(seen) ** 0.25 / len(columns) ** 0.5, 2, 12))
-        knots = np.unique(np.quantile(seen, np.linspace(0.01, 0.99, n_knots)))
-        knots = knots if len(knots) > 1 else np.array([seen.min(), seen.max()])
-        both = np.r_[seen, asked][:, None]
-        blocks.append(
-            SplineTransformer(knots=knots[:, None], extrapolation="linear").fit_transform(both)
-        )
-        simple.append((both - seen.mean()) / seen.std())
-    products = [
-        (a[:, :, None] * b[:, None, :]).reshape(len(a), -1) for a, b in combinations(simple, 2)
-    ]
-    if sum(block.shape[1] for block in products) <= len(rows) / 50:
-        blocks += products
-    basis = np.hstack(blocks)
-    return basis[: len(rows)], basis[len(rows) :]
-
-
-def rows_like(columns: Sequence[Column], profile: pd.DataFrame) -> Array:
-    """The rows within the profile's levels and ranges, by which its overlap is judged."""
-    rows = np.ones(len(columns[0].data), dtype=bool)
-    for column in columns:
-        if column.kind is Kind.DISCRETE:
-            rows &= np.isin(column.data, _encoded(column, profile[column.name], as_level=True))
-        else:
-            seen, asked = column.values_at(slice(None)), _encoded(column, profile[column.name])
-            gaps = np.maximum(asked.min() - seen, seen - asked.max())
-            rows &= gaps <= max(0, np.quantile(gaps, 0.15 ** (1 / len(columns))))
-    return rows
+        nodes, names = [part.column.name for part in self.parts], self.feature_names
+        if not isinstance(given, pd.DataFrame):
+            given = pd.DataFrame(given).infer_objects()
+            is_numeric = all(dtype.kind in "biuf" for dtype in given.dtypes)
+            if given.shape[1] != len(nodes) and not (is_numeric and given.shape[1] == len(names)):
+                raise ValueError(
+                    f"Expected one column for each of {listing(nodes)}, not {given.shape[1]}."
+                )
+            given.columns = names if is_numeric and given.shape[1] == len(names) else nodes
+        if set(nodes) <= set(given.columns):
+            return np.hstack([part.terms_of_values(given[part.column.name]) for part in self.parts])
+        if not set(names) <= set(given.columns):
+            raise ValueError(f"The frame must have the columns {listing(nodes)}.")
+        return np.hstack([part.terms_of_features(given[part.feature_names]) for part in self.parts])

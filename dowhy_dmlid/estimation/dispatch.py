@@ -1,24 +1,25 @@
-"""Running independent fits side by side: on threads, or on whatever backend joblib was given."""
+"""Running independent tasks side by side: on threads, or on whatever backend joblib was given."""
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, wait
-from contextlib import contextmanager, nullcontext
-from functools import cache, partial
-from threading import Thread
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from functools import cache
 from typing import Any, TypeVar
 
-from joblib import Parallel, cpu_count, delayed
+from joblib import cpu_count, effective_n_jobs
 from joblib.parallel import get_active_backend
 from sklearn import config_context, get_config
+from sklearn.utils.parallel import Parallel, delayed
 from threadpoolctl import ThreadpoolController
 from tqdm.auto import tqdm
 
 T = TypeVar("T")
 _SECONDS_BEFORE_A_BAR = 2.0
-_SECONDS_BEFORE_THREADS = 0.05
-_TIMED_FITS = 2  # a fold's regressions, and its weights
+_SECONDS_WORTH_A_THREAD = 0.05  # quicker tasks mostly hold the GIL, and threads only slow them
+_ROWS_WORTH_A_THREAD = 5000
 
 
 def progress(total: int, description: str) -> Any:
@@ -30,40 +31,29 @@ def progress(total: int, description: str) -> Any:
     )
 
 
-def n_workers(n_jobs: int | None, worthwhile: bool) -> int:
+def _is_local(backend: Any) -> bool:
+    return getattr(backend, "uses_threads", False)
+
+
+def _n_workers(n_jobs: int | None) -> int:
     """The option if given, else what ``joblib.parallel_config`` says, else all the cores."""
-    n_jobs = n_jobs or get_active_backend()[1]
-    if n_jobs is not None:
-        return n_jobs
     backend, _ = get_active_backend(prefer="threads")
-    # Within a refuter's own workers, the cores are taken already.
-    is_local = getattr(backend, "uses_threads", False)
-    return 1 if is_local and (backend.nesting_level or not worthwhile) else -1
+    is_nested = _is_local(backend) and backend.nesting_level  # as in a refuter's own workers
+    return n_jobs or get_active_backend()[1] or (1 if is_nested else -1)
 
 
-def fit_all(
-    function: Callable[..., T], data: Any, tasks: Sequence[tuple[Any, ...]], n_jobs: int
+def run_all(
+    function: Callable[..., T], data: Any, tasks: Sequence[Any], n_jobs: int | None, n_rows: int
 ) -> list[T]:
     """``function(data, *task, threads)`` for each task, with the threads that one may use."""
-    cores = cpu_count()
-    workers = min(len(tasks), n_jobs if n_jobs > 0 else max(cores + 1 + n_jobs, 1))
-    threads = None if n_jobs == 1 else max(cores // workers, 1)
-    backend, _ = get_active_backend(prefer="threads")
-    if n_jobs != 1 and _package(backend) == "ray":
-        import ray
-
-        data = ray.put(data)  # its backend would send the data again with each task
-    is_local, settings = getattr(backend, "uses_threads", False), get_config()
-    calls = [partial(_run, function, data, task, threads, is_local, settings) for task in tasks]
-    run = _unless_quick if is_local and workers > 1 else _side_by_side
     results: list[T] = []
     try:
         with single_blas_thread(), progress(len(tasks), "Fitting") as bar:
-            for result in run(calls, n_jobs):
+            for result in _results(function, data, list(tasks), n_jobs, n_rows):
                 results.append(result)
                 bar.update()
     except Exception as error:
-        if _package(error) not in ("distributed", "ray"):
+        if not type(error).__module__.startswith(("distributed.", "ray.")):
             raise
         raise RuntimeError(
             f"A worker died or was cut off before the fits were done ({type(error).__name__}), so "
@@ -72,75 +62,49 @@ def fit_all(
     return results
 
 
-def _side_by_side(calls: Sequence[partial[T]], n_jobs: int) -> Iterable[T]:
+def _results(
+    function: Callable[..., T], data: Any, tasks: list[Any], n_jobs: int | None, n_rows: int
+) -> Iterator[T]:
     backend, _ = get_active_backend(prefer="threads")
-    mode = "generator" if backend.supports_return_generator else "list"
-    run = Parallel(n_jobs, prefer="threads", batch_size=1, return_as=mode)
-    return run(delayed(call.func)(*call.args) for call in calls)  # Dask must see the data
-
-
-def _unless_quick(calls: Sequence[partial[T]], n_jobs: int) -> Iterator[T]:
-    """Quick fits mostly hold the GIL, and threads only slow them. The first few show which."""
-    for k, call in enumerate(calls[:_TIMED_FITS]):
-        running = _started(call)
-        if not wait([running], _SECONDS_BEFORE_THREADS).done:
-            yield from _side_by_side([partial(running.result), *calls[k + 1 :]], n_jobs)
-            return
-        yield running.result()
-    yield from (call() for call in calls[_TIMED_FITS:])
-
-
-def _started(call: Callable[[], T]) -> Future[T]:
-    """Unlike an executor's thread, this one does not hold up the exit after Ctrl-C."""
-    future: Future[T] = Future()
-
-    def run() -> None:
-        try:
-            future.set_result(call())
-        except BaseException as error:
-            future.set_exception(error)
-
-    Thread(target=run, daemon=True).start()
-    return future
-
-
-def _package(thing: object) -> str:
-    return type(thing).__module__.partition(".")[0]
-
-
-def _run(
-    function: Callable[..., T],
-    data: Any,
-    task: Sequence[Any],
-    threads: int | None,
-    is_local: bool,
-    settings: dict[str, Any],
-) -> T:
-    if _package(data) == "ray":
+    workers, is_local = _n_workers(n_jobs), _is_local(backend)
+    may_be_quick = is_local and n_jobs is None and n_rows < _ROWS_WORTH_A_THREAD
+    while tasks and (workers == 1 or may_be_quick):
+        start = time.perf_counter()
+        yield function(data, *tasks.pop(0), None)
+        may_be_quick = time.perf_counter() - start < _SECONDS_WORTH_A_THREAD
+    if not tasks:
+        return
+    threads = max(cpu_count() // min(len(tasks), workers if workers > 0 else cpu_count()), 1)
+    fetch = None
+    if type(backend).__module__.startswith("ray."):  # it would send the data with each task
         import ray
 
-        data = ray.get(data)
-    # OpenMP's limit and scikit-learn's settings hold for a thread, and BLAS's for a process.
+        data, fetch = ray.put(data), ray.get
+    mode = "generator" if backend.supports_return_generator else "list"
+    run = Parallel(workers, prefer="threads", batch_size=1, return_as=mode)
+    yield from run(delayed(_limited)(function, data, fetch, t, threads, is_local) for t in tasks)
+
+
+def _limited(
+    function: Callable[..., T], data: Any, fetch: Any, task: Any, threads: int, is_local: bool
+) -> T:
+    # OpenMP's limit holds for a thread, and BLAS's for a process.
     openmp = _thread_pools().select(user_api="openmp").limit(limits=threads)
-    blas = nullcontext() if is_local else single_blas_thread()
-    with openmp, blas, config_context(**settings):
-        return function(data, *task, threads)
+    with openmp, nullcontext() if is_local else single_blas_thread():
+        return function(fetch(data) if fetch else data, *task, threads)
 
 
-def map_here(function: Callable[..., T], tasks: Sequence[tuple[Any, ...]], n_jobs: int) -> list[T]:
-    """``function(*task)`` for each task, in this process."""
-    with single_blas_thread():
-        if n_jobs == 1:
-            return [function(*task) for task in tasks]
-        configured = delayed(config_context(**get_config())(function))
-        return Parallel(n_jobs, backend="threading")(configured(*task) for task in tasks)
+def each_here(function: Callable[[T], None], items: Iterable[T], n_jobs: int | None) -> None:
+    """``function(item)`` for each item, on threads of this process."""
+    workers = min(effective_n_jobs(_n_workers(n_jobs)), cpu_count())
+    with ThreadPoolExecutor(workers) as pool:
+        settings = get_config()
+        list(pool.map(lambda item: config_context(**settings)(function)(item), items))
 
 
-@contextmanager
-def single_blas_thread() -> Iterator[None]:
+def single_blas_thread() -> Any:
     """Our matrices are small, and sums must not depend on how many threads added them."""
-    with _thread_pools().limit(limits=1, user_api="blas"):
-        yield
+    return _thread_pools().limit(limits=1, user_api="blas")
 
 
 @cache

@@ -1,183 +1,133 @@
-"""Whether the rows can carry the formula: empty cells, tiny denominators and extreme weights."""
+"""Refusing what the rows cannot carry: rare levels, empty cells and tiny denominators."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
 from math import prod
 
 import numpy as np
 
+from ..arrays import Array
+from ..data.sample import Sample
 from ..errors import NotEstimableError
-from ..graph.admg import Node, listing
-from ..identification.formula import Index, Natural, node_of
-from ..identification.printing import symbol_of
-from ..learners.base import Array
-from ..planning.chain import Chain, Step
-from ..planning.circuit import Reciprocal
+from ..graph.admg import Node
+from ..identification.formula import node_of
+from ..interventions.level import Level
+from ..interventions.protocol import Cell, Intervention, describe, follows
 from ..planning.variables import Kind
-from .columns import Columns
-from .fold_scores import Request, Tally
-from .sample import Sample
-from .values import Cell, Value, describe_cell, takes
+from .chain_rule import Linearised
+from .overlap import Overlap
+from .program import Program
+from .quantities import Quantity, TermCell
 
 FEWEST_ROWS_IN_A_DENOMINATOR = 5
 _ROWS_BEYOND_CHANCE = 5  # an empty cell that should hold fewer may be empty by luck
-_SHARE_BOUNDED_TO_WARN = 0.01
-_SHARE_MISSING_TO_WARN = 0.15
-_FEWEST_EFFECTIVE_ROWS = 10
 
 
-@dataclass(frozen=True)
-class Overlap:
-    """How the weights behave where the formula needs ``need``.
-
-    Sound weights add up to the population. ``missing`` is any share that they clearly lack.
-    """
-
-    need: str
-    n_rows: float
-    n_bounded: float
-    effective_size: float
-    missing: float = 0.0
-    term: str = "ratio"
-    denominator: float | None = None
-
-    @property
-    def is_poor(self) -> bool:
-        return (
-            self.n_bounded > _SHARE_BOUNDED_TO_WARN * self.n_rows
-            or self.missing > _SHARE_MISSING_TO_WARN
-            or self.effective_size < _FEWEST_EFFECTIVE_ROWS
-        )
-
-    def __str__(self) -> str:
-        return (
-            f"{self.need}: weights bounded in {self.n_bounded:,.0f} of {self.n_rows:,.0f} rows "
-            f"({self.n_bounded / max(self.n_rows, 1):.0%}), effective sample size "
-            f"{self.effective_size:,.0f}"
-        ) + f", {self.missing:.0%} of the weight missing" * (self.missing > _SHARE_MISSING_TO_WARN)
-
-
-def overlap_message(records: Iterable[Overlap]) -> str | None:
-    """One message for all the poor overlap, if there is any."""
-    worst: dict[str, Overlap] = {}
-    for record in sorted(records, key=lambda record: -record.n_bounded):
-        if record.is_poor:
-            worst.setdefault(record.need, record)
-    if not worst:
-        return None
-    return (
-        f"Poor overlap. {'; '.join(map(str, list(worst.values())[:6]))}. For those rows the "
-        "estimate rests on the outcome model alone, which the data cannot check there."
-    )
-
-
-def check_support(sample: Sample, request: Request, tally: Tally) -> Iterator[Overlap]:
-    """Refuse what the rows asked about cannot support, and report on the weights that matter."""
-    focus, among = request.focus, request.population
-    for index, level in request.regime.items():
-        if isinstance(index, Natural) and isinstance(level, int):
-            among = among & (sample.data(index.node) == level)
-    n_rows, share = float(sample.counts @ among), float(sample.mass @ among)
-    gaps = []
-    for leaf in request.plan.leaves:
-        term = symbol_of(leaf.term)
-        for cell, importance, sums in zip(
-            request.cells(leaf), tally.importance[leaf] / share, tally.overlap[leaf], strict=True
-        ):
-            if importance * n_rows > 1:
-                gaps += [(importance * p, gap) for p, gap in _gaps(sample, focus, leaf.chain, cell)]
-            if importance * np.sqrt(n_rows) > 1:
-                for step, step_sums in zip(leaf.chain.steps, sums, strict=True):
-                    if step_sums[0]:
-                        record = _overlap(need_of(sample.table, step, cell), step_sums)
-                        yield replace(record, term=term)
-
-    # Below this share, extrapolating into the gaps errs by less than about one standard error.
-    if sum(weight for weight, _ in gaps) > min(0.5, 2 / np.sqrt(n_rows)):
-        _, cell = max(gaps, key=lambda gap: gap[0])
-        raise NotEstimableError(
-            f"The formula needs rows with {describe_cell(sample.table, cell)}, and the data has "
-            "none. Merge levels, or restrict the question to units for which this can occur."
-        )
-    for operation in request.plan.circuit:
-        if isinstance(operation, Reciprocal):
-            yield from _denominator_overlap(sample, request, operation, tally, share)
-
-
-def _overlap(need: str, sums: Array) -> Overlap:
-    n_rows, n_bounded, total, squares, lost, lost_squares = sums
-    missing = float(lost / (total + lost)) if lost > 6 * np.sqrt(lost_squares) else 0.0
-    return Overlap(need, n_rows, n_bounded, total**2 / squares if squares else 0.0, missing)
-
-
-def need_of(table: Columns, step: Step, cell: Cell) -> str:
-    need = describe_cell(table, {index: cell[index] for index in step.sets})
-    if step.history:
-        many = f"{step.history[-1]} and {len(step.history) - 1} others"
-        need += f" given {many if len(step.history) > 3 else listing(step.history)}"
-    return need
-
-
-def _denominator_overlap(
-    sample: Sample, request: Request, operation: Reciprocal, tally: Tally, share: float
-) -> Iterator[Overlap]:
-    for k, codes in enumerate(np.ndindex(*map(request.plan.size, operation.axes))):
-        if tally.importance[operation][k] / share * np.sqrt(sample.n_rows) < 1:
-            continue
-        cell: dict[Index, Value] = {
-            i: request.regime[i] for i in operation.describes if i in request.regime
-        }
-        cell.update(zip(operation.axes, codes, strict=True))
-        need = f"the denominator for {describe_cell(sample.table, cell)}"
-        size = tally.means[operation][k] / share
-        if size * sample.n_rows < FEWEST_ROWS_IN_A_DENOMINATOR:
+def require_rows(program: Program, effective: Sequence[Node]) -> None:
+    """Before any fit: each value that is asked for must occur in the population."""
+    sample, population = program.samples[0], program.estimand.population
+    members, n_folds = population.members(sample), len(sample.folds)
+    cells = [{x: q.fixed[x]} for q in program.quantities if q.plan for x in effective]
+    for cell in (*cells, population.observed):
+        if program.score == "ipw" and any(value.is_smoothed for value in cell.values()):
             raise NotEstimableError(
-                f"In the formula, {need} is near zero ({size:.2g}, from {sample.n_rows:,.0f} "
-                "rows). That cell is too rare for a ratio to be estimated."
+                f"No row has exactly {describe(sample.table, cell)}, so there is nothing for the "
+                "score 'ipw' to weight. What can work: the score 'dml' or 'regression', or a Shift."
             )
-        record = Overlap(need, sample.n_rows, 0, size * sample.n_rows)
-        if operation in tally.overlap:
-            record = _overlap(need, tally.overlap[operation][:, k])
-        yield replace(record, denominator=float(size))
+        count = sample.units.n_independent(members & follows(sample, cell))
+        if cell and count < min(n_folds, 10):
+            units = "rows" if sample.units.clusters is None else "groups"
+            where = "" if population.selected is None else " of the target population"
+            raise NotEstimableError(
+                f"{describe(sample.table, cell)} occurs in only {count:.0f} {units}{where}, too "
+                f"few to stratify {n_folds} folds. Merge that level with another."
+            )
 
 
-def _gaps(sample: Sample, focus: Array, chain: Chain, cell: Cell) -> Iterator[tuple[float, Cell]]:
+def require_cells(
+    sample: Sample, focus: Array, n_rows: float, terms: Sequence[TermCell], importances: Array
+) -> None:
+    empty = [
+        (importance * share, cell)
+        for term, importance in zip(terms, importances, strict=True)
+        if importance * n_rows > 1
+        for share, cell in _empty_cells(sample, focus, term)
+    ]
+    # Below this share, the allowance for rows with no counterpart serves.
+    if sum(share for share, _ in empty) > min(0.5, 2 / np.sqrt(n_rows)):
+        _, cell = max(empty, key=lambda found: found[0])
+        raise NotEstimableError(
+            f"The formula needs rows with {describe(sample.table, cell)}, and the data has none. "
+            "Merge levels, or ask about units for which this can occur: target_units='overlap', "
+            "'att', 'atc', or a function that selects rows."
+        )
+
+
+def denominator_overlap(
+    sample: Sample, quantity: Quantity, formula: Linearised, focus: Array, averaging: Array
+) -> Iterator[Overlap]:
+    assert quantity.plan is not None
+    n_rows, counts = sample.units.n_rows, sample.units.counts * focus
+    for operation, (values, floored, importances) in formula.denominators.items():
+        for k, codes in enumerate(np.ndindex(*map(quantity.plan.size, operation.axes))):
+            if averaging @ importances[:, k] * np.sqrt(n_rows) < 1:
+                continue
+            cell = {i: quantity.fixed[i] for i in operation.describes if i in quantity.fixed}
+            cell.update(zip(operation.axes, map(Level, codes), strict=True))
+            need = f"the denominator for {describe(sample.table, cell)}"
+            size = float(averaging @ values[:, k])
+            if size * n_rows < FEWEST_ROWS_IN_A_DENOMINATOR:
+                raise NotEstimableError(
+                    f"In the formula, {need} is near zero ({size:.2g}, from {n_rows:,.0f} rows). "
+                    "That cell is too rare for a ratio to be estimated."
+                )
+            if not quantity.plan.context:
+                yield Overlap(need, n_rows, 0, size * n_rows, denominator=size)
+                continue
+            # A weight of 1/D falls on a share D of the rows.
+            gap, least = (floored[:, k] > 0) & focus, values[floored[:, k] > 0, k].max(initial=1e-9)
+            effective = counts.sum() ** 2 / (counts @ (1 / np.maximum(values[:, k], least)))
+            facts = need, counts.sum(), counts @ gap, effective
+            yield Overlap(*facts, denominator=size, gap=gap, history=quantity.plan.context)
+
+
+def _empty_cells(sample: Sample, focus: Array, term: TermCell) -> Iterator[tuple[float, Cell]]:
     """Histories that lead to a step but never occur with what it sets, and their probability."""
-    setting: dict[Node, Value] = {}
-    arrived, reach = focus, 1.0
-    for step in chain.steps:
+    setting: dict[Node, Intervention] = {}
+    arrived, reach, cell, counts = focus, 1.0, term.cell, sample.units.counts
+    for step in term.chain.steps:
         if step.held:
             setting.update((node_of(index), cell[index]) for index in step.held)
-            present = np.all(
-                [takes(sample.table[v], x, sample.source) for v, x in setting.items()], axis=0
-            )
+            present = follows(sample, setting)
             if not (present & focus).any():
                 yield reach, setting
                 return
-            n_arrived, n_present = float(sample.counts @ arrived), sample.counts @ present
+            n_arrived, n_present = float(counts @ arrived), counts @ present
             worst: list[tuple[float, Cell]] = []
             for nodes in _stratifications(sample, step.history, n_arrived):
                 shape = [len(sample.table[node].levels) for node in nodes]
                 strata = np.ravel_multi_index([sample.data(node) for node in nodes], shape)
-                wanted = np.bincount(strata, sample.counts * arrived) / n_arrived
+                wanted = np.bincount(strata, counts * arrived) / n_arrived
                 empty = (np.bincount(strata, present) == 0) & (
                     wanted * n_present >= _ROWS_BEYOND_CHANCE
                 )
                 if empty.any():
                     codes = np.unravel_index(np.argmax(wanted * empty), shape)
-                    example = {**dict(zip(nodes, map(int, codes), strict=True)), **setting}
+                    example = {
+                        **dict(zip(nodes, map(Level, map(int, codes)), strict=True)),
+                        **setting,
+                    }
                     worst.append((reach * wanted[empty].sum(), example))
             if worst:
                 yield max(worst, key=lambda gap: gap[0])
             arrived = present & focus
         for index, classifier in step.pinned:
             setting[classifier.node] = cell[index]
-            before, arrived = arrived, arrived & (sample.data(classifier.node) == cell[index])
+            before, arrived = arrived, arrived & follows(sample, {classifier.node: cell[index]})
             if not arrived.any():
                 return
-            reach *= (sample.counts @ arrived) / (sample.counts @ before)
+            reach *= (counts @ arrived) / (counts @ before)
 
 
 def _stratifications(

@@ -13,6 +13,7 @@ from ..graph.admg import ADMG, Node, Nodes, listing
 from ..graph.matching import by_name, match_columns, near_match
 from .algorithm import Hedge, identify
 from .formula import Expression, Pool, Term, parts
+from .terms import effective_treatments
 
 UNUSED_INSTRUMENTS = "unused_instruments"  # an attribute of the graph
 _SMALL_SEARCH = 2000  # hidden nodes × nodes, up to which an error suggests what to measure
@@ -87,6 +88,27 @@ class Query:
     def affected(self) -> Nodes:
         """The treatments, the outcomes, and all that a treatment can change."""
         return self.graph.descendants(self.treatments).union(self.outcomes)
+
+    @cached_property
+    def effective(self) -> tuple[Node, ...]:
+        """The treatments whose assigned values matter."""
+        found = effective_treatments(
+            self.graph, frozenset(self.treatments), frozenset(self.outcomes)
+        )
+        return tuple(treatment for treatment in self.treatments if treatment in found)
+
+    def require_baseline(self, nodes: Nodes) -> None:
+        if unknown := nodes - self.graph.nodes:
+            raise ValueError(
+                f"{listing(sorted(map(repr, unknown)))} must be an observed node of the graph: "
+                "without its place there, an effect given it cannot be identified."
+            )
+        if affected := nodes & self.affected:
+            raise NotIdentifiableError(
+                f"{listing(self.graph.sorted(affected))} is post-treatment (a treatment, an "
+                "outcome, or affected by a treatment), so it cannot define a subgroup. Use "
+                "baseline covariates, or target_units='att' or 'atc'."
+            )
 
     @cached_property
     def free_variables(self) -> list[Node]:

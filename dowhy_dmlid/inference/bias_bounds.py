@@ -12,7 +12,7 @@ import numpy as np
 from scipy import special
 from scipy.optimize import brentq
 
-from ..learners.base import Array
+from ..arrays import Array
 from .estimates import Estimates
 
 
@@ -40,7 +40,11 @@ class BiasBounds:
         """A one-sided confidence limit for each bound."""
         bounds = self.bounds(cf_y, cf_d)
         quantile = special.stdtrit(bounds.degrees_of_freedom, self.level)
-        return bounds.value + np.array([-1, 1]) * quantile * bounds.std_error
+        return (
+            bounds.value
+            + bounds.bias.diagonal()
+            + np.array([-1, 1]) * quantile * bounds.sampling_error
+        )
 
     def side(self, null: float) -> int:
         """The bound that moves toward ``null``: 0 for the lower one."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -10,58 +10,9 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from ..learners.base import Array
+from ..arrays import Array
 
-
-@dataclass(frozen=True)
-class Units:
-    """How scored rows count: as ``counts`` rows each, with ``weights``, within ``clusters``."""
-
-    counts: Array
-    weights: Array
-    clusters: Array | None
-
-    @property
-    def mass(self) -> Array:
-        return self.counts * self.weights
-
-    def covariance(self, influence: Array) -> Array:
-        """Of the sum over rows of mass × influence."""
-        weighted = influence * self.weights[:, None]
-        if self.clusters is None:
-            return weighted.T @ (weighted * self.counts[:, None])
-        sums = np.array([np.bincount(self.clusters, self.counts * column) for column in weighted.T])
-        return sums @ sums.T * (1 + 1 / self.degrees_of_freedom)
-
-    @property
-    def degrees_of_freedom(self) -> float:
-        if self.clusters is None:
-            return np.inf
-        return max(int(np.count_nonzero(np.bincount(self.clusters))) - 1, 1)
-
-
-@dataclass(frozen=True)
-class Scores:
-    """Row scores from one split. Each column estimates sum(values) / sum(presence).
-
-    Where rows lack overlap, ``doubts`` holds how far their extrapolation may be off. Such errors
-    do not average out, so their mean joins the standard error.
-    """
-
-    values: Array
-    presence: Array  # 1 for rows in the target population
-    units: Units
-    doubts: Array | None = None
-
-    def means(self, members: Array | float = 1.0) -> tuple[Array, Array]:
-        """Estimates and their covariance, within the rows that ``members`` marks."""
-        present, values = self.presence * members, self.values * np.reshape(members, (-1, 1))
-        size = self.units.mass @ present
-        estimates = np.array([self.units.mass @ np.ascontiguousarray(v) for v in values.T]) / size
-        covariance = self.units.covariance((values - np.outer(present, estimates)) / size)
-        if self.doubts is not None:
-            covariance += np.diag((self.units.mass * members) @ self.doubts / size) ** 2
-        return estimates, covariance
+_USUAL_QUANTILE = special.ndtri(0.975)
 
 
 def aggregate(values: Array, variances: Array, aggregation: str) -> tuple[Array, Array]:
@@ -71,6 +22,11 @@ def aggregate(values: Array, variances: Array, aggregation: str) -> tuple[Array,
     return value, np.sqrt(average(np.maximum(variances, 0) + (values - value) ** 2, axis=0))
 
 
+def linear_bounds(bounds: Array, matrix: Array) -> Array:
+    """The least and the greatest of ``matrix @ x``, for x between two ``bounds``."""
+    return bounds @ np.maximum(matrix, 0).T + bounds[::-1] @ np.minimum(matrix, 0).T
+
+
 @dataclass(frozen=True)
 class Estimates:
     """One vector of estimates for each split of the rows. Splits are aggregated last."""
@@ -78,12 +34,21 @@ class Estimates:
     values: Array  # splits × estimates
     covariances: Array
     degrees_of_freedom: float
-    aggregation: str
+    bias: Array  # the allowance below and above each estimate
+    unit_covariance: Array  # if outcomes had a variance of 1: one over the effective size
+    aggregation: str = "mean"
 
     @classmethod
-    def of(cls, splits: Sequence[tuple[Array, Array]], units: Units, aggregation: str) -> Estimates:
-        values, covariances = map(np.array, zip(*splits, strict=True))
-        return cls(values, covariances, units.degrees_of_freedom, aggregation)
+    def joined(cls, splits: Iterable[Estimates], aggregation: str) -> Estimates:
+        splits = list(splits)
+        return cls(
+            np.concatenate([split.values for split in splits]),
+            np.concatenate([split.covariances for split in splits]),
+            splits[0].degrees_of_freedom,
+            np.mean([split.bias for split in splits], axis=0),
+            np.mean([split.unit_covariance for split in splits], axis=0),
+            aggregation,
+        )
 
     def linear(self, matrix: Array, offset: Array | float = 0.0) -> Estimates:
         return self.mapped(lambda values: (matrix @ values + offset, matrix))
@@ -91,8 +56,14 @@ class Estimates:
     def mapped(self, function: Callable[[Array], tuple[Array, Array]]) -> Estimates:
         """The delta method; ``function`` returns new values and their Jacobian."""
         values, jacobians = map(np.array, zip(*map(function, self.values), strict=True))
-        covariances = jacobians @ self.covariances @ jacobians.transpose(0, 2, 1)
-        return replace(self, values=values, covariances=covariances)
+        slopes = jacobians.mean(axis=0)
+        return replace(
+            self,
+            values=values,
+            covariances=jacobians @ self.covariances @ jacobians.transpose(0, 2, 1),
+            bias=linear_bounds(self.bias, slopes),
+            unit_covariance=slopes @ self.unit_covariance @ slopes.T,
+        )
 
     @cached_property
     def _aggregated(self) -> tuple[Array, Array]:
@@ -109,19 +80,33 @@ class Estimates:
         return self.covariances.mean(axis=0) + gaps.T @ gaps / len(gaps)
 
     @property
-    def std_error(self) -> Array:
+    def sampling_error(self) -> Array:
         return self._aggregated[1]
 
-    def interval(self, level: float) -> tuple[Array, Array]:
+    @property
+    def std_error(self) -> Array:
+        """With any allowance, so that 1.96 of them on each side still hold the 95% interval."""
+        return self.sampling_error + np.abs(self.bias).max(axis=0) / _USUAL_QUANTILE
+
+    def quantile(self, level: float) -> float:
         if not 0 < level < 1:
             raise ValueError(f"confidence_level must lie between 0 and 1, not {level!r}.")
-        half = special.stdtrit(self.degrees_of_freedom, (1 + level) / 2) * self.std_error
-        return self.value - half, self.value + half
+        return float(special.stdtrit(self.degrees_of_freedom, (1 + level) / 2))
+
+    def interval(self, level: float) -> Array:
+        return (
+            self.value + self.bias + np.outer([-1, 1], self.quantile(level) * self.sampling_error)
+        )
+
+    @property
+    def distance_from_zero(self) -> Array:
+        """Of the nearest value that the allowance admits."""
+        return np.abs(np.clip(0, *(self.value + self.bias)))
 
     @property
     def p_value(self) -> Array:
         """Two-sided, against zero."""
-        size, error = np.abs(self.value), self.std_error
+        size, error = self.distance_from_zero, self.sampling_error
         statistic = np.divide(size, error, out=np.where(size > 0, np.inf, 0.0), where=error != 0)
         return 2 * special.stdtr(self.degrees_of_freedom, -statistic)
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import expit
 
-from .base import Array, Gathered, Predictor, Task, constant, in_chunks
+from ..arrays import Array
+from .base import Classifier, Constant, Gathered, Predictor, Task, in_chunks
 from .basis import BasisModel, fit_basis
 from .boosting import Trees, fit_trees
 from .table import class_table, mean_table, suits_table
@@ -21,13 +22,21 @@ _FEW_CLASSES = 8
 
 @dataclass(frozen=True)
 class AutoLearner:
+    is_auto = True
+    fits_arms_apart = False
+
+    def fits_classes_apart(self, n_classes: int) -> bool:
+        return n_classes > _FEW_CLASSES
+
     def regress(self, task: Task, probability: bool) -> Predictor:
         return mean_table(task) if suits_table(task) else _fit(task.expanded(), probability)
 
-    def classify(self, task: Task, n_classes: int) -> Callable[[Sequence[Array], int], Array]:
+    def classify(self, task: Task, n_classes: int) -> Classifier:
         if suits_table(task):
             return class_table(task, n_classes)
-        return _OneVersusRest(task.expanded(), n_classes)
+        task, levels = task.expanded(), range(n_classes == 2, n_classes)
+        targets = ((task.target == level).astype(float) for level in levels)
+        return OneVersusRest([_fit(replace(task, target=t), probability=True) for t in targets])
 
 
 @dataclass(frozen=True)
@@ -37,8 +46,6 @@ class _Model:
     bounds: tuple[float, float] | None  # None for a probability
 
     def __call__(self, columns: Sequence[Array]) -> Array:
-        if not len(columns[0]):
-            return np.zeros(0)
         link = self.basis.link(columns)
         if self.trees is not None:
             link = link + self.trees([columns[k] for k in self.basis.relevant], link)
@@ -48,7 +55,7 @@ class _Model:
 def _fit(task: Task, probability: bool) -> Predictor:
     low, high = task.target.min(), task.target.max()
     if high - low <= 1e-12 * abs(high):
-        return constant(low)
+        return Constant(low)
     n = len(task.target)
     most = max(_FEWEST_BASIS_ROWS, _MOST_BASIS_VALUES // (len(task.features) + 20))
     if n <= most:
@@ -77,30 +84,14 @@ def _subsample(task: Task, size: int) -> Task:
     return replace(task, columns=list(task.columns))
 
 
-@dataclass
-class _OneVersusRest:
-    """One probability model for each class. Of many classes, only those asked for are fitted."""
+@dataclass(frozen=True)
+class OneVersusRest:
+    """One probability model for each class, or of two classes for the second alone."""
 
-    task: Task | None
-    n_classes: int
-    models: dict[int, Predictor] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        if self.n_classes <= _FEW_CLASSES:
-            for level in range(self.n_classes == 2, self.n_classes):
-                self._model(level)
-            self.task = None
-
-    def _model(self, level: int) -> Predictor:
-        if level not in self.models and self.task is not None:
-            is_level = (self.task.target == level).astype(float)
-            self.models[level] = _fit(replace(self.task, target=is_level), probability=True)
-        return self.models[level]
+    models: Sequence[Predictor]
 
     def __call__(self, columns: Sequence[Array], level: int) -> Array:
-        if self.n_classes == 2:
-            return self.models[1](columns) if level else 1 - self.models[1](columns)
-        if self.task is not None:
-            return self._model(level)(columns)
-        shares = [model(columns) for model in self.models.values()]
+        shares = [model(columns) for model in self.models]
+        if len(shares) == 1:
+            return shares[0] if level else 1 - shares[0]
         return shares[level] / np.maximum(sum(shares), 1e-300)

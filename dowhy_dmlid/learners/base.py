@@ -7,12 +7,11 @@ from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
-CHUNK = 25_000  # rows predicted at once
+from ..arrays import CHUNK, Array
 
-Array = NDArray[Any]
 Predictor = Callable[[Sequence[Array]], Array]  # from one array per feature; no features: scalar
+Classifier = Callable[[Sequence[Array], int], Array]  # the probability of the given class
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,14 +21,12 @@ class Feature:
     n_levels: int = 0
     numbers: Array | None = None  # what each code stands for, if the levels are quantities
     held: bool = False  # predictions will be asked for at chosen values of it
+    name: str = ""
+    levels: tuple[Any, ...] = ()  # as the user spells them
 
     @property
     def is_label(self) -> bool:
         return self.n_levels > 0 and (self.numbers is None or self.held)
-
-    @property
-    def is_arm(self) -> bool:
-        return self.held and self.n_levels > 0
 
     def as_numbers(self, column: Array) -> Array:
         return column if self.numbers is None else self.numbers[column]
@@ -47,12 +44,16 @@ class Task:
     clusters: Array | None
     seed: int
     threads: int | None = None  # that a user's model may use
+    is_users_order: bool = False  # the user listed these very rows as a training set
 
     @property
     def mass(self) -> Array:
         """Row weights scaled to sum to the effective number of observations (Kish)."""
         total = self.counts * self.weights
         return total * (total.sum() / (total @ self.weights))
+
+    def with_target(self, target: Array) -> Task:
+        return replace(self, target=target)
 
     def take(self, rows: Array) -> Task:
         return replace(
@@ -109,15 +110,32 @@ def in_chunks(function: Callable[[Array], Array | float], source: Array) -> Arra
 
 
 class Learner(Protocol):
+    """What it returns can be pickled, and fits nothing more."""
+
+    @property
+    def is_auto(self) -> bool:
+        """Whether it is the default, which is the same in every role."""
+
+    @property
+    def fits_arms_apart(self) -> bool:
+        """Whether each large arm gets its own model, so that no penalty shrinks their gap."""
+
+    def fits_classes_apart(self, n_classes: int) -> bool:
+        """Whether each class that is needed gets its own model, against all the others."""
+
     def regress(self, task: Task, probability: bool) -> Predictor:
         """Learn E[target | features]. With ``probability`` the target lies in [0, 1]."""
 
-    def classify(self, task: Task, n_classes: int) -> Callable[[Sequence[Array], int], Array]:
+    def classify(self, task: Task, n_classes: int) -> Classifier:
         """Learn the probability of any one class; the target holds class codes."""
 
 
-def constant(value: float) -> Predictor:
-    return lambda columns: np.asarray(value)
+@dataclass(frozen=True)
+class Constant:
+    value: float
+
+    def __call__(self, columns: Sequence[Array]) -> Array:
+        return np.asarray(self.value)
 
 
 def cell_codes(features: Sequence[Feature], columns: Sequence[Array]) -> Array:

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .base import Array, Feature, Task
+from ..arrays import Array
+from .base import Feature, Task
 from .curves import Expansion
 from .dictionary import Dictionary
 from .glm import Fit

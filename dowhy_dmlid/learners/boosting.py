@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from .base import Array, Gathered, Task
+from ..arrays import Array
+from .base import Gathered, Task
 
 _FEWEST_ON_A_SIDE = 25
 _MOST_TREES = 400

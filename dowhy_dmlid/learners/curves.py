@@ -8,7 +8,7 @@ from functools import reduce
 
 import numpy as np
 
-from .base import Array
+from ..arrays import Array
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,13 +5,14 @@ The odds that a row is a copy are the copies' density over the real rows'. No de
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..arrays import Array
 from .auto import AutoLearner
-from .base import Array, Feature, Learner, Predictor, Task
+from .base import Classifier, Feature, Learner, Predictor, Task
 
 _MOST_ROWS = 100_000
 _LEAST_SHIFT = 0.7  # in mean absolute residuals
@@ -27,13 +28,19 @@ class Surprise:
     centre: Predictor
     spread: Predictor
     usual_spread: float
+    name: str
 
     @classmethod
-    def of(cls, task: Task) -> Surprise:
+    def of(cls, task: Task, name: str) -> Surprise:
         centre = AutoLearner().regress(task, probability=False)
         misses = np.abs(task.target - centre(task.columns))
         spread = AutoLearner().regress(replace(task, target=misses), probability=False)
-        return cls(centre, spread, float(misses.mean()) or 1.0)
+        return cls(centre, spread, float(misses.mean()) or 1.0, name)
+
+    @property
+    def features(self) -> list[Feature]:
+        endings = "", "_residual", "_scaled_residual", "_log_spread"
+        return [Feature(name=self.name + ending) for ending in endings]
 
     def columns(self, values: Array, history: Sequence[Array]) -> list[Array]:
         spread = np.maximum(self.spread(history), self.usual_spread / 4) * np.ones(len(values))
@@ -45,7 +52,7 @@ class Surprise:
 @dataclass(frozen=True)
 class DensityRatioModel:
     surprise: Surprise
-    classifier: Callable[[Sequence[Array], int], Array]
+    classifier: Classifier
     power: float = 1.0
     offset: float = 0.0
 
@@ -71,7 +78,7 @@ def fit_density_ratio(
     pairs = task.take(np.tile(rows, 2))
     pairs = replace(
         pairs,
-        features=[*[Feature()] * 4, *task.features],
+        features=[*surprise.features, *task.features],
         columns=surprise.columns(np.r_[task.target[rows], moved[rows]], pairs.columns),
         target=np.repeat([0, 1], len(rows)),
         clusters=np.tile(units, 2),
@@ -79,8 +86,14 @@ def fit_density_ratio(
     return DensityRatioModel(surprise, learner.classify(pairs, 2))
 
 
+def stretch(delta: float, spread: float, n_rows: int) -> int:
+    """The odd multiple of a shift that a classifier can tell from no shift."""
+    least = _LEAST_SHIFT * spread * min(1.0, 3000 / n_rows) ** 0.5
+    return 2 * round(least / abs(delta) / 2 - 0.5 + 1e-9) + 1
+
+
 def fit_shift_ratio(
-    learner: Learner, task: Task, surprise: Surprise, delta: float
+    learner: Learner, task: Task, surprise: Surprise, delta: float, is_short: bool
 ) -> DensityRatioModel:
     """The same for a shift. Near copies are hard to tell apart, so a longer shift competes.
 
@@ -88,10 +101,9 @@ def fit_shift_ratio(
     scales back. An odd multiple keeps whole numbers whole. The lower Riesz loss wins.
     """
     direct = fit_density_ratio(learner, task, surprise, task.target + delta)
-    least = _LEAST_SHIFT * surprise.usual_spread * min(1.0, 3000 / len(task.target)) ** 0.5
-    times = 2 * round(least / abs(delta) / 2 - 0.5 + 1e-9) + 1
-    if times == 1:
+    if not is_short:
         return direct
+    times = max(3, stretch(delta, surprise.usual_spread, len(task.target)))
     longer = fit_density_ratio(learner, task, surprise, task.target + times * delta)
     longer = replace(longer, power=1 / times, offset=(times - 1) * delta / 2)
     rows = task.take(np.arange(0, len(task.target), 1 + len(task.target) // _MOST_ROWS))

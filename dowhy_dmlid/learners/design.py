@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .base import Array
+from ..arrays import Array
 
 _DRIFT = 0.08  # of the weights, beyond which the Gram matrix is computed anew
 _BLOCK = 1024  # observations at a time, so that the scaled copy stays in the cache

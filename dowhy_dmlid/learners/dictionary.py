@@ -8,7 +8,8 @@ from functools import reduce
 import numpy as np
 from scipy.special import ndtr
 
-from .base import Array, Feature
+from ..arrays import Array
+from .base import Feature
 from .curves import Curve, Monomial, evaluate
 from .steps import Sorted
 from .waves import n_waves, waves

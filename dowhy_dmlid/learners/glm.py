@@ -15,7 +15,8 @@ import numpy as np
 from scipy.linalg.lapack import dpotrf, dtrtri
 from scipy.special import expit, logit
 
-from .base import Array, Task
+from ..arrays import Array
+from .base import Task
 from .codes import RandomEffects
 from .curves import Expansion, Monomial
 from .design import Design

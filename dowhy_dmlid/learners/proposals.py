@@ -12,7 +12,7 @@ from itertools import combinations, permutations, product
 
 import numpy as np
 
-from .base import Array
+from ..arrays import Array
 from .curves import Curve, Expansion, Monomial
 from .dictionary import Dictionary
 from .steps import Found

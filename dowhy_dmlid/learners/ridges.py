@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg.lapack import dposv
 
-from .base import Array
+from ..arrays import Array
 from .curves import Curve
 
 _POOL = 64  # random units, of which the best are tried

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .base import Array
+from ..arrays import Array
 from .curves import Curve
 
 _TAIL = 0.005  # beyond which a line is flat

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .base import Array
+from ..arrays import Array
 
 _MOST_MOVES = 60
 

@@ -8,7 +8,8 @@ from math import prod
 
 import numpy as np
 
-from .base import Array, Feature, Task, cell_codes
+from ..arrays import Array
+from .base import Feature, Task, cell_codes
 
 _ALWAYS_FEW_CELLS = 8
 _ROWS_PER_CELL = 50

@@ -8,7 +8,7 @@ from itertools import product
 import numpy as np
 from scipy.special import chdtri, ndtr
 
-from .base import Array
+from ..arrays import Array
 from .curves import Curve, Monomial
 
 _SCREENING_WAVES = 3

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from ..graph.admg import NONE, Node, Nodes
@@ -17,7 +17,7 @@ Arrange = Callable[[Iterable[Node]], tuple[Node, ...]]
 class Classifier:
     """P(node | inputs). The inputs in ``held`` are evaluated at chosen levels."""
 
-    role: Role
+    role: Role = field(compare=False)  # one learner may serve both roles with one model
     node: Node
     inputs: tuple[Node, ...]
     held: tuple[Node, ...]
@@ -105,13 +105,15 @@ class Chain:
 class Layout:
     """What all the terms of a formula are laid out by.
 
-    ``arrange`` orders inputs, so that equal models compare equal.
+    ``arrange`` orders inputs, so that equal models compare equal. ``connected`` keeps those
+    inputs that the graph leaves connected to a target, given the others.
     """
 
     mean_of: Node | None
     context: tuple[Node, ...]
     arrange: Arrange
     is_continuous: Callable[[Node], bool]
+    connected: Callable[[Node, set[Node]], set[Node]]
     shifted: Nodes = NONE
 
 
@@ -137,7 +139,8 @@ def chain_of(term: Term, layout: Layout) -> Chain:
         history.difference_update(nodes)
         found = []
         for node in nodes:
-            found.append(Classifier(role, node, arrange(history), arrange(held & history)))
+            inputs = layout.connected(node, history)
+            found.append(Classifier(role, node, arrange(inputs), arrange(held & inputs)))
             history.add(node)
             held.add(node)
         return tuple(found)
@@ -146,7 +149,7 @@ def chain_of(term: Term, layout: Layout) -> Chain:
 
     def move(index: Index) -> Move:
         node = node_of(index)
-        ratio = DensityRatio(node, arrange(history - {node}))
+        ratio = DensityRatio(node, arrange(layout.connected(node, history - {node})))
         previous, readings[node] = readings.get(node), index
         history.add(node)
         held.add(node)
@@ -163,7 +166,9 @@ def chain_of(term: Term, layout: Layout) -> Chain:
         before = arrange(history - held)
         drawn = classifiers("regression", [node_of(index) for index in pinned])
         integrates = bool(stage.summed) if k + 1 < len(pins) else outcome is not None
-        regression = Regression(targets[k], arrange(history), arrange(held), later[k])
+        is_last = k + 1 == len(pins) and outcome is not None
+        inputs = layout.connected(outcome, history) if is_last else history
+        regression = Regression(targets[k], arrange(inputs), arrange(held & inputs), later[k])
         steps.append(
             Step(
                 discrete,

@@ -1,8 +1,7 @@
-"""The record of what will be fitted."""
+"""The record of a route: its formula, its circuit and the columns that it reads."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod
@@ -10,7 +9,7 @@ from math import prod
 from ..graph.admg import NONE, Node, Nodes, listing
 from ..identification.formula import Expression, Index, node_of
 from ..identification.printing import as_text, equations
-from .chain import Classifier, DensityRatio, Model, Regression
+from .chain import Model, Regression
 from .circuit import Axes, Circuit, Leaf, Shares, largest_tensor
 from .variables import VariableType
 
@@ -88,14 +87,14 @@ class Plan:
     def largest_tensor(self) -> int:
         return largest_tensor(self.circuit, self.size)
 
-    def fits_per_fold(self, n_regimes: int = 2) -> dict[Model, int]:
-        """Each model, with the most times that it is fitted on one fold."""
+    def models_per_fold(self) -> dict[Model, int]:
+        """Each model, with the variants of it that one contrast needs: the cost of a route."""
         fits: dict[Model, int] = {}
         for leaf in self.leaves:
             for model in leaf.chain.models():
                 later = model.later if isinstance(model, Regression) else ()
                 count = prod(self.size(index) for index in later if index in leaf.axes)
-                count *= 1 if set(later) <= set(leaf.axes) else n_regimes
+                count *= 1 if set(later) <= set(leaf.axes) else 2
                 fits[model] = max(count, fits.get(model, 0))
         return fits
 
@@ -111,7 +110,7 @@ class Plan:
         sides += [(str(x), f"rule({listing(sorted(v, key=str))})") for x, v in goal.reads]
         return as_text(sides)
 
-    def describe(self, n_folds: int, n_repetitions: int) -> str:
+    def describe(self) -> str:
         lines = [f"Route '{self.route}': {ROUTES[self.route]}", self.formula_text]
         for title, nodes in (
             ("Context, averaged over the rows", self.context),
@@ -122,38 +121,4 @@ class Plan:
             if nodes:
                 lines.append(f"{title}: {listing(nodes)}")
         kinds = (f"{node} ({variable.kind.name.lower()})" for node, variable in self.types.items())
-        lines += [f"Columns: {listing(kinds)}", "Models:"]
-        fits = self.fits_per_fold()
-        lines += [f"  {self.describe_model(m)}" + f" × {n}" * (n > 1) for m, n in fits.items()]
-        per_fold = sum(fits.values())
-        lines.append(
-            f"Fits for one contrast: at most {per_fold * n_folds * n_repetitions} "
-            f"({per_fold} per fold × {n_folds} folds × {n_repetitions} repetition(s))"
-        )
-        return "\n".join(lines)
-
-    def describe_model(self, model: Model) -> str:
-        given = f" | {listing(model.inputs)}" if model.inputs else ""
-        if isinstance(model, Classifier):
-            return f"model_{model.role}: P({model.node}{given})"
-        if isinstance(model, DensityRatio):
-            return f"model_propensity: density ratio of {model.node}{given}"
-        if not model.later:
-            return f"model_regression: E[{self.goal.mean_of}{given}]"
-        return f"model_regression: E[next stage at {listing(model.later)}{given}]"
-
-
-@dataclass(frozen=True, repr=False)
-class PlanReport:
-    """The plan for each outcome. Print it to see the route, the models and the number of fits."""
-
-    plans: Sequence[Plan]
-    n_folds: int
-    n_repetitions: int
-
-    @property
-    def route(self) -> str:
-        return listing(dict.fromkeys(plan.route for plan in self.plans))
-
-    def __repr__(self) -> str:
-        return "\n\n".join(plan.describe(self.n_folds, self.n_repetitions) for plan in self.plans)
+        return "\n".join([*lines, f"Columns: {listing(kinds)}"])

@@ -44,9 +44,9 @@ def choose_plan(
 
     A ``plugin`` plan sums over the values of all but each term's leading covariates.
     """
-    planner = _Planner(query, goal, type_of, plugin)
+    routes = _Routes(query, goal, type_of, plugin)
     tried = []
-    for plan in planner.candidates(route):
+    for plan in routes.candidates(route):
         if _is_feasible(plan) and _is_comfortable(plan, n_rows):
             return plan
         tried.append(plan)
@@ -76,7 +76,7 @@ def _continuous(plan: Plan) -> list[Node]:
 def _learned_models(plan: Plan) -> int:
     return sum(
         count
-        for model, count in plan.fits_per_fold().items()
+        for model, count in plan.models_per_fold().items()
         if any(plan.types[node].kind is not Kind.DISCRETE for node in model.inputs)
     )
 
@@ -118,7 +118,7 @@ def _refusal(plan: Plan) -> str:
 
 
 @dataclass
-class _Planner:
+class _Routes:
     query: Query
     goal: Goal
     type_of: TypeOf
@@ -127,7 +127,6 @@ class _Planner:
     def __post_init__(self) -> None:
         self.treatments = frozenset(self.goal.treatments)
         self.outcomes = frozenset(self.goal.outcomes)
-        self.rank = {node: position for position, node in enumerate(self.query.observed)}
 
     def candidates(self, route: str) -> Iterator[Plan]:
         if self.goal.among_observed:
@@ -135,7 +134,6 @@ class _Planner:
             return
         graph, keep = self.query.graph, self.goal.keep
         effective = effective_treatments(graph, self.treatments, self.outcomes)
-        effective = effective.union(*(inputs & self.treatments for _, inputs in self.goal.reads))
         doses = graph.sorted(filter(self._is_continuous, effective))
         term: Term | None
         if self.goal.shifted or self.goal.reads or doses:
@@ -254,7 +252,10 @@ class _Planner:
                     break
 
     def _arrange(self, nodes: Iterable[Node]) -> tuple[Node, ...]:
-        return tuple(sorted(nodes, key=self.rank.__getitem__))
+        return self.query.graph.sorted(nodes)
+
+    def _connected(self, target: Node, inputs: set[Node]) -> set[Node]:
+        return inputs & self.query.graph.m_connected([target], inputs)
 
     def _plan(
         self,
@@ -265,7 +266,9 @@ class _Planner:
     ) -> Plan:
         goal = self.goal
         natural = map(Natural, self.treatments if goal.among_observed else goal.shifted)
-        layout = Layout(goal.mean_of, context, self._arrange, self._is_continuous, goal.shifted)
+        layout = Layout(
+            goal.mean_of, context, self._arrange, self._is_continuous, self._connected, goal.shifted
+        )
         compiled = formula
         if self.plugin:
             compiled = spelled_out(formula, partial(hoisted, self.query.graph, context))

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ..analysis.answers import answer
+from ..analysis.arms import along_doses, means_table
 from ..analysis.effect import Effect
-from ..estimation.inspection import weights_by_need
 from .documents import number
 from .figures import BLUE, GREY, ORANGE, new_figure, wrapped
 from .summary import question_of
@@ -29,19 +27,21 @@ def plot_effect(
     arms = [prefix + effect.describe_regime(k) for k in (0, 1) for prefix in prefixes]
     percent = f", with {100 * level:g}% intervals" * ("ci_lower" in effects)
     panels: list[Callable[[Any], None]] = [
-        partial(_intervals, f"Arms{percent}", effect.arm_table(level), arms, None),
+        partial(_intervals, f"Arms{percent}", effect.arm_table(level).dropna(axis=1), arms, None),
         partial(_intervals, f"Effect{percent}", effects, list(labels), 0.0),
     ]
-    if effect.sets_a_dose and len(labels) == 1:
-        panels.append(partial(_curve, effect, effect.curve(None, level)))
+    if effect.is_smoothed and len(labels) == 1:
+        panels.append(
+            partial(_curve, effect, means_table(along_doses(effect, None), level).dropna(axis=1))
+        )
     if subgroups is not None:
         shown = subgroups[:_MOST_SUBGROUPS]
         title = "Effect by subgroup" + f" (the first {len(shown)})" * (len(shown) < len(subgroups))
         average = effects["effect"].iloc[0] if len(labels) == 1 else 0.0
         panels.append(partial(_intervals, title, shown, _names(shown.index), average))
-    found = answer(effect.study, replace(effect.question(effect.regimes), score="dml"))
-    if weights := weights_by_need(found.fits[0], found.requests[0]):
-        panels.append(partial(_weights, weights, {r.need: r for r in found.overlap}))
+    records = {r.need: r for r in effect.result.overlap if r.weights is not None and r.weights.size}
+    if records:
+        panels.append(partial(_weights, records))
 
     n_rows = (len(panels) + 1) // 2
     tall = max(3.0, 0.22 * (0 if subgroups is None else min(len(subgroups), _MOST_SUBGROUPS)))
@@ -94,8 +94,9 @@ def _curve(effect: Effect, curve: pd.DataFrame, axes: Any) -> None:
     )
 
 
-def _weights(weights: dict[str, Any], records: dict[str, Any], axes: Any) -> None:
+def _weights(records: dict[str, Any], axes: Any) -> None:
     """For each thing that is set, where the total weight lies. A long right tail is a bad sign."""
+    weights = {need: record.weights for need, record in records.items()}
     needs = sorted(weights, key=lambda need: -weights[need][0].max())[:_MOST_WEIGHTS]
     logs = {need: np.log10(weights[need][0]) for need in needs}
     low, high = (end([end(values) for values in logs.values()]) for end in (np.min, np.max))
@@ -103,15 +104,13 @@ def _weights(weights: dict[str, Any], records: dict[str, Any], axes: Any) -> Non
     names = []
     for place, need in enumerate(needs):
         mass = np.histogram(logs[need], edges, weights=weights[need].prod(axis=0))[0]
-        record = records.get(need)
-        colour = ORANGE if record is not None and record.is_poor else BLUE
+        record = records[need]
+        colour = ORANGE if record.is_poor else BLUE
         axes.stairs(
             place - 0.8 * mass / mass.max(), 10**edges, baseline=place, fill=True, color=colour
         )
-        names.append(wrapped(need, 30))
-        if record is not None:
-            names[-1] += f"\neffective size {record.effective_size:,.0f}"
-            names[-1] += f"\n{record.n_bounded:,.0f} rows clipped" * bool(record.n_bounded)
+        clipped = f"\n{record.n_bounded:,.0f} rows clipped" * bool(record.n_bounded)
+        names.append(f"{wrapped(need, 30)}\neffective size {record.effective_size:,.0f}{clipped}")
     axes.set_yticks(np.arange(len(needs)) - 0.35, names)
     axes.set(xscale="log", title="Weights and overlap", ylim=(len(needs) - 0.9, -1))
     ticks = np.outer(10.0 ** np.arange(-2, 9), [1, 2, 5] if high - low < 2.5 else [1]).ravel()

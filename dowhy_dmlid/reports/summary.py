@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+import numpy as np
 import pandas as pd
 
 from ..analysis.diagnostics import Diagnostics
@@ -29,7 +30,7 @@ def summary_of(effect: Effect, effects: pd.DataFrame, level: float) -> list[Bloc
     repeated = f", repeated {options.mc_iters} times" * (options.mc_iters > 1)
     blocks: list[Block] = [
         Verbatim("\n".join(plan.formula_text for plan in effect.plans)),
-        f"Estimated by {method} on {study.table.n_rows:,.0f} rows in {study.n_folds} folds"
+        f"Estimated by {method} on {study.table.units.n_rows:,.0f} rows in {options.n_folds} folds"
         f"{repeated}. Route: {routes}.",
         _table(effect, effects, level),
     ]
@@ -46,17 +47,20 @@ def summary_of(effect: Effect, effects: pd.DataFrame, level: float) -> list[Bloc
         )
     if "std_error" not in effects:
         blocks.append("This score has only the bootstrap: ask for confidence_intervals=True.")
-    if effect.sets_a_dose:
+    if effect.is_smoothed:
         blocks.append(
             "The treatment is continuous. Unless many rows share a dose, its mean is smoothed over "
             "nearby ones, and the error shrinks more slowly than root-n. The interval allows for "
             "the smoothing bias."
         )
-    if effect.doubt > 0.05:
-        blocks.append(
-            f"An allowance for extrapolating into rows with no overlap makes up {effect.doubt:.0%} "
-            "of the variance."
-        )
+    bias = effect.contrast.difference.bias
+    if "ci_lower" in effects and bias.any():
+        share = max(np.ptp(bias, axis=0) / (effects["ci_upper"] - effects["ci_lower"]))
+        if share > 0.05:
+            blocks.append(
+                "An allowance for extrapolating into rows with no counterpart makes up "
+                f"{min(share, 1):.0%} of the interval's width."
+            )
     return blocks
 
 
@@ -77,6 +81,8 @@ def _table(effect: Effect, effects: pd.DataFrame, level: float) -> pd.DataFrame:
 
 
 class DiagnosticsReport(Report, Diagnostics):
+    __doc__ = Diagnostics.__doc__
+
     def _document(self) -> tuple[str, Sequence[Block]]:
         blocks: list[Block] = [*map(Alert, self.flags.values())] or ["Nothing is flagged."]
         for heading, table in (

@@ -8,22 +8,15 @@ removes the leading bias, and its noise is in the interval (Calonico, Cattaneo a
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
 
 import numpy as np
 from scipy.special import ndtr
 
+from ..arrays import Array
+from ..data.sample import Sample
 from ..graph.admg import Node
-from ..learners.base import Array
-from .fold import Fold
-from .fold_scores import Request
-from .marginal import Marginal
-from .sample import Sample
-from .term_scores import Rows
-from .values import MARGINAL, Dose
 
-_ROWS_FOR_THE_AVERAGE = 200  # of each fold; only the shape of the average matters
 _BINS = 200
 _BANDWIDTHS = np.geomspace(0.03, 1, 20)  # in standard deviations, of a Gaussian kernel
 _PENALTY = 3.0  # Mallows has 2, which now and then picks a tiny bandwidth by chance
@@ -33,53 +26,30 @@ _FEWEST_NEAR_VALUES = 4
 _FEWEST_ROWS_AT_A_DOSE = 40
 
 
-@dataclass(frozen=True)
-class DosePart:
-    """What one fold knows: its rows' weights and residuals, and its regression's average."""
-
-    positions: Array
-    weights: Array
-    residuals: Array
-    average: Array  # on the grid
-
-
-def _grid(marginal: Marginal) -> Array:
-    levels = np.r_[np.linspace(0, 1, 33), ndtr(np.linspace(-3.3, 3.3, 20))]
-    return np.unique(np.r_[marginal.quantile(levels), marginal.values[:2], marginal.values[-2:]])
-
-
-def dose_parts(fold: Fold, request: Request) -> list[DosePart]:
-    (leaf,), (node,) = request.plan.leaves, request.plan.goal.treatments
-    chain, last = leaf.chain, len(leaf.chain.steps) - 1
-    rows = Rows(fold, fold.test)
-    few = Rows(fold, fold.test[:: 1 + len(fold.test) // _ROWS_FOR_THE_AVERAGE])
-    mass = fold.sample.mass[few.positions]
-    parts = []
-    for cell in request.cells(leaf):
-        *_, correction = rows.corrections(chain, {**cell, node: MARGINAL})
-        average = [
-            (mass * few.value(chain, last, {**cell, node: Dose(dose)}, {})).sum() / mass.sum()
-            for dose in _grid(fold.sample.marginal(node))
-        ]
-        weights = correction.weight.values
-        parts.append(DosePart(fold.test, weights, correction.residual, np.array(average)))
-    return parts
-
-
 class DoseSmoother:
-    def __init__(self, sample: Sample, node: Node, parts: Sequence[DosePart]) -> None:
+    """``ratios`` and ``residuals`` are by row. ``average`` is the regression's at a dose."""
+
+    def __init__(
+        self,
+        sample: Sample,
+        node: Node,
+        ratios: Array,
+        residuals: Array,
+        average: Callable[[float], float],
+    ) -> None:
         self._sample, self._marginal = sample, sample.marginal(node)
         self._doses = self._marginal.scaled(sample.data(node))
-        self._ratios, self.residuals = np.empty((2, len(self._doses)))
-        for part in parts:
-            self._ratios[part.positions] = np.maximum(part.weights, 1e-9)
-            self.residuals[part.positions] = part.residuals
-        grid = self._marginal.scaled(_grid(self._marginal))
-        self._curve = grid, np.mean([part.average for part in parts], axis=0)
+        self._ratios, self.residuals = np.maximum(ratios, 1e-9), residuals
+        levels = np.r_[np.linspace(0, 1, 33), ndtr(np.linspace(-3.3, 3.3, 20))]
+        seen = self._marginal.values
+        grid = np.unique(np.r_[self._marginal.quantile(levels), seen[:2], seen[-2:]])
+        self._curve = self._marginal.scaled(grid), np.array([average(dose) for dose in grid])
         # A heap at an end, such as no dose at all, says little about the doses next to it.
         shares, self._smoothed = self._marginal.shares, np.ones(len(self._doses), dtype=bool)
         for end, neighbour in ((0, 1), (-1, -2)) if len(shares) > 2 * _FEWEST_NEAR_VALUES else ():
-            if shares[end] > max(_FEWEST_ROWS_AT_A_DOSE / sample.n_rows, 3 * shares[neighbour]):
+            if shares[end] > max(
+                _FEWEST_ROWS_AT_A_DOSE / sample.units.n_rows, 3 * shares[neighbour]
+            ):
                 self._smoothed &= sample.data(node) != self._marginal.values[end]
         self._averages = np.interp(self._doses, *self._curve)
         self.bandwidth = self._best_bandwidth()
@@ -89,10 +59,10 @@ class DoseSmoother:
 
         A dose that enough rows share exactly needs no smoothing.
         """
-        gaps, counts = self._doses - self._marginal.scaled(dose), self._sample.sightings
+        gaps, counts = self._doses - self._marginal.scaled(dose), self._sample.observations
         is_at = np.abs(gaps) < 1e-7 * self._marginal.spread
         if counts @ is_at >= _FEWEST_ROWS_AT_A_DOSE:
-            return is_at * self._ratios / (self._sample.mass @ (is_at * self._ratios))
+            return is_at * self._ratios / (self._sample.units.mass @ (is_at * self._ratios))
         distances, codes = np.unique(np.abs(gaps[self._smoothed]), return_inverse=True)
         near = np.searchsorted(
             np.bincount(codes, counts[self._smoothed]).cumsum(), _FEWEST_NEAR_ROWS
@@ -101,14 +71,13 @@ class DoseSmoother:
         scaled = gaps / max(self.bandwidth, reach / 2)
         kernel = np.exp(-(scaled**2) / 2) * self._ratios * self._smoothed
         powers = np.vander(scaled, 3, increasing=True)
-        moments = powers.T @ (powers * (kernel * self._sample.mass)[:, None])
+        moments = powers.T @ (powers * (kernel * self._sample.units.mass)[:, None])
         return kernel * (powers @ np.linalg.pinv(moments)[0])
 
-    def correction(self, dose: float, weights: Array) -> Array:
-        """What to add to each row's prediction at ``dose``, for the smoothed pseudo-outcome."""
+    def offset(self, dose: float, weights: Array) -> float:
+        """What smoothing does to the regression's own average at ``dose``."""
         average = np.interp(self._marginal.scaled(dose), *self._curve)
-        smoothing = (self._sample.mass * weights) @ self._averages - average
-        return weights * self.residuals + smoothing
+        return float((self._sample.units.mass * weights) @ self._averages - average)
 
     def _best_bandwidth(self) -> float:
         """By Mallows' estimate of a local line's risk, on binned rows."""
@@ -118,7 +87,7 @@ class DoseSmoother:
         inside = (self._doses >= low) & (self._doses <= high) & self._smoothed
         place = (np.clip(self._doses, low, high) - low) / (high - low)
         bins = np.minimum((place * _BINS).astype(np.intp), _BINS - 1)
-        weights = self._sample.mass * self._ratios * inside
+        weights = self._sample.units.mass * self._ratios * inside
         filled = np.bincount(bins, weights) > 0
         mass, centres, means, noise = (
             np.bincount(bins, values)[filled].astype(float)
@@ -126,7 +95,7 @@ class DoseSmoother:
                 weights,
                 weights * self._doses,
                 weights * (self._averages + self.residuals),
-                (weights * self.residuals) ** 2 / self._sample.sightings,
+                (weights * self.residuals) ** 2 / self._sample.observations,
             )
         )
         centres, means, noise = centres / mass, means / mass, noise / mass**2

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from scipy import special
 
-from ..learners.base import Array
+from ..arrays import Array
 
 _SLACK = 0.02  # standard deviations by which a value may pass the ends of the data
 _SKEWED = 1.5  # the length of one tail over that of the other

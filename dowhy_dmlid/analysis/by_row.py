@@ -1,0 +1,73 @@
+"""A result row by row, on the index of the user's table and averaged over splits."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import pandas as pd
+
+from ..arrays import Array
+from ..data.folds import holds_each_row, matched
+from ..data.sample import Sample
+from ..estimation.rows import Rows, out_of_fold
+from .effect import Effect
+
+
+def influence_table(effect: Effect) -> pd.DataFrame:
+    functions = (
+        influence.function @ effect.contrast.matrix.T * influence.units.weights[:, None]
+        for influence in effect.result.influences
+    )
+    return _on_index(effect, functions, effect.output_index, 0.0)
+
+
+def weights_table(effect: Effect) -> pd.DataFrame:
+    """Outputs that are cells of one law share their weights, so each outcome has one column."""
+    outcomes, names, columns, start = effect.estimand.outcomes, [], [], 0
+    for arm in (0, 1):
+        for outcome in outcomes:
+            names.append(
+                effect.describe_regime(arm) + f" for {outcome.nodes[0]}" * (len(outcomes) > 1)
+            )
+            columns.append(start)
+            start += len(outcome.outputs)
+    weights = (
+        influence.weights[:, columns] / influence.size * influence.units.weights[:, None]
+        for influence in effect.result.influences
+    )
+    return _on_index(effect, weights, names, 0.0)
+
+
+def predictions_table(effect: Effect) -> pd.DataFrame:
+    program, found = effect.result.program, dict[str, Array]()
+
+    def read(rows: Rows) -> Array:
+        for job in program.jobs:
+            name = job.describe(rows.nuisances.sample).partition(": ")[2]
+            found.update({name + ending: v for ending, v in job.predictions(rows).items()})
+        return np.reshape(list(found.values()), (-1, len(rows.positions)))
+
+    predictions = [out_of_fold(nuisances, read).T for nuisances in effect.result.nuisances]
+    return _on_index(effect, predictions, list(found), np.nan)
+
+
+def _on_index(
+    effect: Effect, splits: Iterable[Array], columns: Sequence[str] | pd.Index, fill: float
+) -> pd.DataFrame:
+    """Rows with a weight of zero were never scored, and get ``fill``."""
+    table, samples = effect.study.table, effect.result.program.samples
+    values = np.full((len(table.given_index), len(columns)), fill)
+    kept = slice(None) if table.kept is None else table.kept
+    values[kept] = np.mean(list(map(_for_table, samples, splits)), axis=0)
+    return pd.DataFrame(values, table.given_index, columns)
+
+
+def _for_table(sample: Sample, values: Array) -> Array:
+    found, counts = np.zeros((len(sample.table), values.shape[1])), sample.table.units.counts
+    if holds_each_row(sample):
+        found[sample.source] = values
+    else:
+        rows, matches, shares = matched(sample, np.arange(len(found)), counts)
+        np.add.at(found, rows, values[matches] * (shares / counts[rows])[:, None])
+    return found

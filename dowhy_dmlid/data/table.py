@@ -1,0 +1,134 @@
+"""An estimate's own copy of the columns that it may need."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
+from math import fsum
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..arrays import Array
+from ..errors import NotEstimableError
+from ..graph.admg import Node, listing
+from ..planning.variables import VariableType
+from .columns import FEW_LEVELS, Column, encode
+from .marginal import Marginal
+from .units import Units, is_all_ones
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """A column that cannot be read is an error only once it is needed."""
+
+    columns: Mapping[Node, Column]
+    unreadable: Mapping[Node, str]
+    units: Units
+    given_index: pd.Index
+    kept: Array | None  # the user's rows that are in the table, if some had no weight
+
+    @classmethod
+    def of(
+        cls,
+        frame: pd.DataFrame,
+        names: Iterable[Node],
+        outcomes: Collection[Node],
+        declared: Mapping[Node, str],
+        row_options: Mapping[str, Any],
+    ) -> Table:
+        for name in (name for name in declared if name not in frame.columns):
+            raise ValueError(f"variable_types names {name!r}, which is not a column.")
+        units, kept = Units.of(frame, row_options), None
+        for values in (units.counts, units.weights):
+            if not is_all_ones(values) and not values.all():
+                kept = (units.counts > 0) & (units.weights > 0)
+        units = units if kept is None else units.take(np.flatnonzero(kept))
+        if not units.n_rows:
+            raise ValueError("The data has no rows, or none with a positive weight.")
+        if not is_all_ones(units.weights):
+            total = fsum(units.counts * units.weights)  # the same in any order of the rows
+            units = replace(units, weights=units.weights / (total / units.n_rows))
+
+        def n_units(codes: Array) -> float:
+            """A value that repeats only within a cluster was seen once."""
+            if units.clusters is None:
+                return units.n_rows
+            return len(pd.unique(units.clusters * (int(codes.max()) + 2) + codes))
+
+        columns, unreadable = {}, {}
+        for name in names:
+            try:
+                series = _series(frame, name) if kept is None else _series(frame, name)[kept]
+                columns[name] = encode(series, n_units, declared.get(name), name in outcomes)
+            except ValueError as error:
+                unreadable[name] = str(error)
+        return cls(columns, unreadable, units, frame.index.copy(deep=True), kept)
+
+    def __getitem__(self, name: Node) -> Column:
+        if name in self.unreadable:
+            raise ValueError(self.unreadable[name])
+        return self.columns[name]
+
+    def __len__(self) -> int:
+        return len(self.units.counts)
+
+    @property
+    def index(self) -> pd.Index:
+        return self.given_index if self.kept is None else self.given_index[self.kept]
+
+    def frame(self, names: Iterable[Node] | None = None) -> pd.DataFrame:
+        """A new frame of the columns, in the user's dtypes."""
+        decoded = {
+            name: self[name].decoded() for name in (self.columns if names is None else names)
+        }
+        return pd.DataFrame(decoded, pd.RangeIndex(len(self)), copy=False).set_axis(self.index)
+
+    def type_of(self, name: Node) -> VariableType:
+        return self[name].type
+
+    def marginal(self, name: Node) -> Marginal:
+        self.require_usable([name])
+        counts = self.units.counts
+        return Marginal(self[name].data[counts > 0], counts[counts > 0] / counts.sum(), 0)
+
+    def with_continuous(self, names: Iterable[Node]) -> Table:
+        retyped = {name: self[name].as_continuous() for name in names}
+        return replace(self, columns={**self.columns, **retyped})
+
+    def require_usable(self, names: Iterable[Node]) -> None:
+        columns, n_rows = [self[name] for name in names], self.units.n_rows
+        invalid = [f"{c.name!r} ({c.n_invalid} rows)" for c in columns if c.n_invalid]
+        if invalid:
+            raise ValueError(
+                f"Missing or infinite values in columns that the estimate needs: "
+                f"{listing(invalid)}. Impute them or drop those rows."
+            )
+        for column in columns:
+            if column.is_label and len(column.levels) > max(FEW_LEVELS, n_rows * 0.6):
+                raise NotEstimableError(
+                    f"The column {column.name!r} has {len(column.levels)} different labels in "
+                    f"{n_rows:.0f} rows, such as {column.levels[0]!r}, so nothing can be "
+                    "learned about any of them. Convert it to numbers or dates, or merge levels."
+                )
+
+
+def as_frame(data: Any) -> pd.DataFrame:
+    """A pandas frame as it is, and a polars frame or an Arrow table converted."""
+    data = data.to_pandas() if hasattr(type(data), "to_pandas") else data
+    if not isinstance(data, pd.DataFrame):
+        raise TypeError(
+            f"The data must be a pandas DataFrame, or have to_pandas(), unlike a "
+            f"{type(data).__name__}."
+        )
+    return data
+
+
+def _series(frame: pd.DataFrame, name: Node) -> pd.Series:
+    if name not in frame.columns:
+        raise ValueError(f"{name!r} is needed, but is not a column of the data.")
+    series = frame[name]
+    if isinstance(series, pd.DataFrame):
+        raise ValueError(f"The data has {series.shape[1]} columns named {name!r}.")
+    return series

@@ -1,0 +1,45 @@
+"""Between fitting and scoring: maps from a term's weights on all rows to better weights.
+
+A step's weight only multiplies residuals, so it may be changed freely, as long as true weights stay
+as they are.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..interventions.protocol import Intervention, Residuals
+from .nuisances import Nuisances
+from .rows import Rows
+from .traces import Trace
+
+_ROWS_FOR_AN_AVERAGE = 1000  # only the shape of its curve matters
+
+
+def adjusted(trace: Trace, nuisances: Nuisances) -> Trace:
+    for adjustment in (_smoothed,):
+        trace = adjustment(trace, nuisances)
+    return trace
+
+
+def _smoothed(trace: Trace, nuisances: Nuisances) -> Trace:
+    """The say of a continuous intervention on the last step: a dose turns weights into a kernel."""
+    if not trace.steps or len(trace.steps[-1].step.moves) != 1:
+        return trace
+    term, (*earlier, last) = trace.term, trace.steps
+    (move,) = last.step.moves
+    few = Rows.out_of_fold(nuisances, _ROWS_FOR_AN_AVERAGE)
+
+    def average(value: Intervention) -> float:
+        under = replace(term, cell={**term.cell, move.index: value})
+        values = few.value(under, len(term.chain.steps) - 1, {}) * np.ones(len(few.positions))
+        return float(np.average(values, weights=nuisances.sample.units.mass[few.positions]))
+
+    others = tuple(value for index, value in term.cell.items() if index != move.index)
+    memory = nuisances.memory.setdefault((term.chain, term.outcome, others), {})
+    given = nuisances.sample, move.ratio.node, last.weight, last.residual, average, memory
+    weight, offset = term.cell[move.index].smoothed(Residuals(*given))
+    steps = [*earlier, replace(last, weight=weight)]
+    return replace(trace, plug_in=trace.plug_in + offset, steps=steps)

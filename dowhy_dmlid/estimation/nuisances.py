@@ -1,0 +1,75 @@
+"""The fitted models of one split, keyed by what they estimate."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Array
+from ..data.sample import Sample
+from ..graph.admg import Node
+from ..interventions.protocol import Intervention
+from ..learners.base import Learner
+from ..planning.chain import Classifier, DensityRatio, Regression
+from .quantities import TermCell
+
+Key = Hashable
+Models = dict[Key, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Learners:
+    """A learner for each role. It makes the keys, since equal keys must mean equal models."""
+
+    by_role: Mapping[str, Learner]
+    known: Mapping[Classifier, Any] = field(default_factory=dict)  # propensities that need no fit
+
+    def classifier_key(self, spec: Classifier, n_levels: int, level: int) -> tuple[Key, int | None]:
+        """With the level that the model is for, unless it is for all."""
+        learner = self.by_role[spec.role]
+        own = level if learner.fits_classes_apart(n_levels) else None
+        return ("auto" if learner.is_auto else spec.role, spec, own), own
+
+    def regression_key(self, spec: Regression, term: TermCell) -> Key:
+        # A shift's target depends on how far the next step lies from this one.
+        moves = (move for step in term.chain.steps for move in step.moves if spec.later)
+        later = (*spec.later, *(move.previous for move in moves if move.previous is not None))
+        outcome = None if term.chain.outcome is None else term.outcome
+        return spec, outcome, tuple(term.cell[index] for index in later)
+
+    def ratio_key(self, spec: DensityRatio, value: Intervention) -> Key:
+        return spec, value.ratio_variant
+
+
+@dataclass(frozen=True, eq=False)
+class Nuisances:
+    """``probabilities`` holds levels × rows for classifiers that are known, or were calibrated."""
+
+    sample: Sample
+    learners: Learners
+    models: Sequence[Models]  # of each fold
+    min_propensity: float | None
+    probabilities: Mapping[Classifier, Array] = field(default_factory=dict)
+    memory: dict[Hashable, Any] = field(default_factory=dict)  # for adjustments to share
+
+    def floor(self, usual: Array) -> Array:
+        """The least for probabilities that average ``usual``. It shrinks as the rows grow."""
+        if self.min_propensity is not None:
+            return np.full(np.shape(usual), max(self.min_propensity, 1e-12))
+        n = max(self.sample.units.n_rows, 100)
+        return np.maximum(5 / (np.sqrt(n) * np.log(n)) * np.minimum(1.0, 2 * usual), 0.1 / n)
+
+    def floors(self, node: Node) -> Array:
+        """For each level of a column."""
+        if ("floors", node) not in self.memory:
+            self.memory["floors", node] = self.floor(self.sample.shares([node]))
+        return self.memory["floors", node]
+
+    @cached_property
+    def largest_ratio(self) -> float:
+        """The weight of a fair coin's rarer side at the floor, over its average weight."""
+        return float(0.5 / self.floor(np.array(0.5)))

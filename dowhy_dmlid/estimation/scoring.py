@@ -1,0 +1,183 @@
+"""From nuisances to each row's influence.
+
+A row's score is A(M) + sum over terms of dA/dM . (term's score - M), where A is the formula. M is
+the mean of the term's scores or, if the plan has a context, the term's plug-in given the row's.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+
+import numpy as np
+
+from ..arrays import Array
+from ..estimands.population import Weighting
+from ..identification.printing import symbol_of
+from ..inference.influence import Allowance, Influence
+from ..interventions.protocol import follows
+from .adjustments import adjusted
+from .chain_rule import Linearised, linearised
+from .dispatch import single_blas_thread
+from .nuisances import Nuisances
+from .overlap import Overlap
+from .program import Program
+from .quantities import Quantity
+from .support import FEWEST_ROWS_IN_A_DENOMINATOR, denominator_overlap, require_cells
+from .term_scores import TermScore
+from .traces import traces_of
+
+_MOST_VALUES_KEPT = 8_000_000  # rows × terms, beyond which terms are scored twice instead
+_FEW_TERMS = 16
+
+
+@dataclass(frozen=True)
+class Scores:
+    """What one split found."""
+
+    influence: Influence
+    plug_in: Array  # the estimates from the regressions alone
+    overlap: Sequence[Overlap]
+
+
+def score(
+    program: Program, nuisances: Nuisances, weighting: Weighting, n_jobs: int | None = None
+) -> Scores:
+    sample, mass = nuisances.sample, nuisances.sample.units.mass
+    focus = weighting.rows > 0.05 * (mass @ weighting.rows**2) / (mass @ weighting.rows)
+    presence = 1.0 * follows(sample, program.estimand.population.observed)
+    terms = [term for quantity in program.quantities for _, term in quantity.cells()]
+
+    def term_scores() -> Iterator[TermScore]:
+        for trace in traces_of(terms, nuisances, program.score, n_jobs):
+            yield TermScore.of(adjusted(trace, nuisances), sample, focus)
+
+    with single_blas_thread():
+        is_small = len(terms) <= max(_FEW_TERMS, _MOST_VALUES_KEPT // len(sample))
+        kept = list(term_scores()) if is_small else []
+        first, second = (iter(kept) if is_small else term_scores() for _ in range(2))
+        parts = [_Sums.of(q, nuisances, focus, presence, first, second) for q in program.quantities]
+
+    def joined(name: str) -> Array:
+        return np.concatenate([getattr(part, name) for part in parts], axis=-1)
+
+    allowance = None
+    if any(part.bounds is not None for part in parts):
+        bounds = [
+            np.zeros((2, *p.scores.shape), np.float32) if p.bounds is None else p.bounds
+            for p in parts
+        ]
+        allowance = Allowance(
+            np.concatenate(bounds, axis=2), *map(joined, ("is_abrupt", "span", "clustering"))
+        )
+    everyone = Influence(joined("scores"), presence, sample.units, joined("weights"), allowance)
+    plug_in, rows = joined("plug_in"), mass * weighting.rows
+    overlap = [record for part in parts for record in part.overlap]
+    return Scores(
+        weighting.influence(everyone, plug_in), rows @ plug_in / (rows @ presence), overlap
+    )
+
+
+class _Sums:
+    """One quantity's rows × outputs, as its terms are added up."""
+
+    def __init__(self, quantity: Quantity, n: int) -> None:
+        k, scale = len(quantity.outcome.outputs), quantity.outcome.scale
+        self.scores, self.plug_in, self.weights = np.zeros((3, n, k))
+        self.bounds: Array | None = None
+        self.is_abrupt, self.clustering = np.zeros(k, bool), np.ones(k)
+        self.unit, self.span = scale.unit, np.full(k, scale.unit * np.ptp(scale.extremes) or 1.0)
+        self.overlap: list[Overlap] = []
+
+    @classmethod
+    def of(
+        cls,
+        quantity: Quantity,
+        nuisances: Nuisances,
+        focus: Array,
+        presence: Array,
+        first: Iterator[TermScore],
+        second: Iterator[TermScore],
+    ) -> _Sums:
+        """The two passes each give the quantity's terms next."""
+        sample, outcome, plan = nuisances.sample, quantity.outcome, quantity.plan
+        sums, own = cls(quantity, len(sample)), presence
+        if plan is not None:
+            sums._add_formula(quantity, nuisances, focus, focus * presence, first, second)
+            own = (presence - 1) * (not plan.goal.among_observed)
+        seen = outcome.scale.apply(outcome.values(sample, slice(None)))
+        sums.weights += own[:, None]
+        sums.scores += own[:, None] * seen
+        sums.plug_in += own[:, None] * seen
+        for k, counted in enumerate(sums.weights.T != 0):
+            # In an arm with no events, any that the regression finds are the other arm's.
+            if counted.any() and np.ptp(values := seen[counted, k]) == 0:
+                sums.scores[:, k] = values[0] * presence
+        sums.scores, sums.plug_in = (
+            outcome.in_users_units(values, presence, sample.units.mass)
+            for values in (sums.scores, sums.plug_in)
+        )
+        return sums
+
+    def _add_formula(
+        self,
+        quantity: Quantity,
+        nuisances: Nuisances,
+        focus: Array,
+        population: Array,
+        first: Iterable[TermScore],
+        second: Iterable[TermScore],
+    ) -> None:
+        assert quantity.plan is not None
+        sample, cells, is_by_row = nuisances.sample, list(quantity.cells()), quantity.plan.context
+        mass, n_rows = sample.units.mass, float(sample.units.counts @ population)
+        terms = islice(first, len(cells))
+        centres = np.column_stack([t.plug_in if is_by_row else mass @ t.score for t in terms])
+        floor: Callable[[Array], Array] = nuisances.floor
+        if not is_by_row:
+            floor = lambda _: np.array(FEWEST_ROWS_IN_A_DENOMINATOR / sample.units.n_rows)  # noqa: E731
+        shares = {pool: sample.shares(pool.axes) for pool in quantity.plan.pools}
+        formula = linearised(quantity.plan, centres, shares | dict(quantity.shares), floor, mass)
+        self.scores += formula.result
+        self.plug_in += formula.result
+
+        # How much the result depends on each cell, for the rows that are asked about.
+        averaging = (mass * focus if is_by_row else np.array([mass @ focus])) / (mass @ population)
+        importances = averaging @ np.abs(formula.slopes).max(axis=2)
+        for k, ((leaf, _), term) in enumerate(zip(cells, second, strict=False)):
+            self._add_term(term, centres[:, k], formula.slopes[:, k])
+            if importances[k] * np.sqrt(n_rows) > 1:
+                self.overlap += [replace(r, term=symbol_of(leaf.term)) for r in term.overlap]
+        require_cells(sample, focus, n_rows, [term for _, term in cells], importances)
+        self._add_denominators(quantity, formula, nuisances, focus, averaging)
+
+    def _add_term(self, term: TermScore, centre: Array, slopes: Array) -> None:
+        self.scores += slopes * (term.score - centre)[:, None]
+        self.plug_in += slopes * (term.plug_in - centre)[:, None]
+        self.weights += slopes * term.weight[:, None]
+        if term.bounds is not None:
+            ends = term.bounds[..., None] * (self.unit * slopes).astype(np.float32)
+            self._allow(np.array([np.minimum(*ends), np.maximum(*ends)]))
+            self.is_abrupt |= term.is_abrupt
+            self.clustering = np.maximum(self.clustering, term.clustering)
+
+    def _allow(self, bounds: Array) -> None:
+        self.bounds = bounds if self.bounds is None else self.bounds + bounds
+
+    def _add_denominators(
+        self,
+        quantity: Quantity,
+        formula: Linearised,
+        nuisances: Nuisances,
+        focus: Array,
+        averaging: Array,
+    ) -> None:
+        """Where a denominator is at its floor, the row's ratio is unknown."""
+        records = list(denominator_overlap(nuisances.sample, quantity, formula, focus, averaging))
+        self.overlap += records
+        gaps = [record.gap for record in records if record.gap is not None and record.gap.any()]
+        if gaps:
+            extremes = np.reshape(quantity.outcome.scale.extremes, (2, 1, 1))
+            room = extremes - np.clip(formula.result, *quantity.outcome.scale.extremes)
+            self._allow(self.unit * room * np.any(gaps, axis=0)[:, None])

@@ -1,0 +1,108 @@
+"""The pieces of a term's score in every row, out of fold.
+
+With V_k the value of step k and W_k its weight, a row scores
+
+    V_0 + sum over k of W_k * (1{pinned_k} * V_{k+1} - V_k),
+
+where the last V is the outcome. V_{k+1} is read at what step k + 1 sets, and V_k at the row's own
+values. The pieces are kept apart, so that weights can be adjusted before they are summed.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays import CHUNK, Array
+from ..interventions.protocol import Regime
+from ..planning.chain import Step
+from .dispatch import each_here
+from .jobs import weighted_outcome_spec
+from .nuisances import Nuisances
+from .quantities import TermCell
+from .rows import Rows
+from .weights import weights_of
+
+_MOST_VALUES_AT_ONCE = 2_000_000  # rows × terms
+_FEWEST_TERMS_AT_ONCE = 4  # those of one contrast share most of their predictions
+
+
+@dataclass(frozen=True)
+class StepTrace:
+    step: Step
+    weight: Array
+    residual: Array
+    # For the checks of overlap: see ``Weight``. ``value`` is V_k at what the step sets.
+    arrived: Array
+    propensity: Array
+    unclipped: Array
+    value: Array
+
+
+@dataclass(frozen=True)
+class Trace:
+    """``counts_outcome`` marks the rows whose outcome the last weight falls on."""
+
+    term: TermCell
+    plug_in: Array
+    steps: Sequence[StepTrace]
+    counts_outcome: Array
+
+    @classmethod
+    def empty(cls, term: TermCell, n: int, has_weights: bool) -> Trace:
+        fitted = term.chain.steps[term.chain.first_fitted :] if has_weights else ()
+        steps = [StepTrace(s, *np.zeros((2, n)), *np.zeros((4, n), np.float32)) for s in fitted]
+        return cls(term, np.zeros(n), steps, np.zeros(n, bool))
+
+
+def traces_of(
+    terms: Sequence[TermCell], nuisances: Nuisances, score: str, n_jobs: int | None
+) -> Iterator[Trace]:
+    """A few terms at a time, so that a formula with many cells needs no more memory."""
+    n = len(nuisances.sample)
+    size = max(_FEWEST_TERMS_AT_ONCE, _MOST_VALUES_AT_ONCE // n)
+    for start in range(0, len(terms), size):
+        batch = [Trace.empty(term, n, score in ("dml", "ipw")) for term in terms[start:][:size]]
+
+        def fill(rows: Rows, batch: list[Trace] = batch) -> None:
+            for trace in batch:
+                _fill(trace, rows, score)
+            rows.forget()
+
+        if n <= CHUNK // 2:
+            fill(next(Rows.chunks(nuisances)))
+        else:
+            each_here(fill, Rows.chunks(nuisances), n_jobs)
+        while batch:
+            yield batch.pop(0)
+
+
+def _fill(trace: Trace, rows: Rows, score: str) -> None:
+    term, chain, at = trace.term, trace.term.chain, rows.positions
+    first, last = chain.first_fitted, len(chain.steps)
+    pins = {spec.node: term.cell[index] for index, spec in chain.steps[0].pinned if first}
+    if score != "ipw" or first == last:
+        trace.plug_in[at] = rows.follow(pins) * rows.value(term, first, pins)
+    elif chain.context:
+        spec = weighted_outcome_spec(term)
+        trace.plug_in[at] = rows.predict(
+            rows.nuisances.learners.regression_key(spec, term), spec, {}
+        )
+
+    before: Regime = pins
+    weights = list(weights_of(rows, term))[first:] if trace.steps else []
+    for k, weight, step in zip(range(first, last), weights, trace.steps, strict=False):
+        step.weight[at], step.arrived[at] = weight.values, weight.arrived
+        step.propensity[at], step.unclipped[at] = weight.propensity, weight.unclipped
+        if score == "dml":
+            following = weight.pinned * rows.value(term, k + 1, weight.setting)
+            step.residual[at] = following - rows.value(term, k, before, moving=False)
+            step.value[at] = rows.value(term, k, before)
+        elif k + 1 == last and not chain.context:
+            step.residual[at] = weight.pinned * rows.value(term, last, {})
+        before = weight.setting
+    if chain.outcome is not None or not set(term.outcome.nodes).isdisjoint(before):
+        others = {node: value for node, value in before.items() if node not in term.outcome.nodes}
+        trace.counts_outcome[at] = rows.follow(others)

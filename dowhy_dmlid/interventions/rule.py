@@ -1,0 +1,110 @@
+"""A level of a discrete treatment, chosen for each unit from what is known before."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass, field, replace
+from hashlib import sha256
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..arrays import Array
+from ..data.columns import Column
+from ..data.sample import Sample, whole_table
+from ..data.table import Table
+from ..errors import NotEstimableError
+from ..graph.admg import Node, Nodes, listing
+from ..identification.query import Query
+from ..planning.plan import Goal
+from .protocol import Intervention, Regime
+
+
+@dataclass(frozen=True, init=False)
+class Rule:
+    """A policy that sets a discrete treatment from earlier variables.
+
+    Parameters
+    ----------
+    function : callable
+        Takes a DataFrame with the columns ``inputs``, and returns a level for each of its rows.
+    inputs : name or list of names
+        Nodes of the graph. An earlier treatment among them holds its assigned value.
+
+    Examples
+    --------
+    >>> Rule(lambda rows: rows["age"] > 60, "age").inputs
+    ('age',)
+    """
+
+    function: Callable[[pd.DataFrame], Any]
+    inputs: tuple[Hashable, ...]
+
+    def __init__(self, function: Callable[[pd.DataFrame], Any], inputs: Any) -> None:
+        if not callable(function):
+            raise ValueError(f"A Rule needs a function of a DataFrame, not {function!r}.")
+        several = isinstance(inputs, Iterable) and not isinstance(inputs, str)
+        object.__setattr__(self, "function", function)
+        object.__setattr__(self, "inputs", tuple(dict.fromkeys(inputs if several else [inputs])))
+
+
+@dataclass(frozen=True)
+class AppliedRule(Intervention):
+    """The level that a rule gives to each row of a table."""
+
+    codes: Array = field(compare=False)
+    digest: bytes  # of the codes, so that equal rules share their models
+    inputs: tuple[Node, ...]
+    reads: Nodes  # the inputs, with each earlier treatment replaced by what its own rule reads
+
+    def values(self, sample: Sample, node: Node, rows: Array | slice) -> Array:
+        return self.codes[sample.source[rows]]
+
+    def label(self, column: Column) -> str:
+        return f"by a rule on {listing(self.inputs)}"
+
+    def condition(self, goal: Goal, node: Node, query: Query) -> Goal:
+        """On baseline covariates it is a constant given them, so any effect given them will do."""
+        if self.reads & query.affected:
+            return replace(goal, reads=(*goal.reads, (node, self.reads)))
+        return replace(goal, keep=goal.keep | self.reads)
+
+
+def applied(rule: Rule, column: Column, table: Table, earlier: Regime) -> AppliedRule:
+    if not column.levels:
+        raise NotEstimableError(
+            f"A Rule sets a discrete treatment, and {column.name!r} is continuous. What can work: "
+            "a number or a Shift, or levels declared with the option variable_types."
+        )
+    table.require_usable(rule.inputs)
+    rows, reads = table.frame(rule.inputs), set(rule.inputs).difference(earlier)
+    for node in set(earlier).intersection(rule.inputs):
+        value, levels = earlier[node], table[node].levels
+        assigned = np.full(len(rows), value.values(whole_table(table), node, slice(None)))
+        rows[node] = pd.Index(levels)[assigned] if levels else assigned
+        reads |= value.reads if isinstance(value, AppliedRule) else set()
+    order = np.random.default_rng(0).permutation(len(rows))
+    shuffled = rows.iloc[order].set_axis(rows.index)
+    codes = _chosen_levels(column, rule, rows)
+    if not np.array_equal(_chosen_levels(column, rule, shuffled), codes[order]):
+        raise ValueError(
+            f"The rule for {column.name!r} must depend on its inputs alone: not on chance, the "
+            "order of the rows, or other columns."
+        )
+    return AppliedRule(codes, sha256(codes.tobytes()).digest(), rule.inputs, frozenset(reads))
+
+
+def _chosen_levels(column: Column, rule: Rule, rows: pd.DataFrame) -> Array:
+    chosen = rule.function(rows)
+    if isinstance(chosen, pd.Series) and len(chosen) == len(rows):
+        chosen = chosen if chosen.index.equals(rows.index) else chosen.reindex(rows.index)
+    if np.shape(chosen) not in ((), (len(rows),), (len(rows), 1)):
+        raise ValueError(
+            f"The rule for {column.name!r} must return one level for each of the {len(rows)} rows, "
+            f"but returned the shape {np.shape(chosen)}."
+        )
+    chosen = np.broadcast_to(np.ravel(chosen), len(rows))
+    positions, levels = pd.factorize(chosen, use_na_sentinel=False)
+    advice = "the rule returned it, and must return one of them"
+    return np.array([column.code_of(level, advice) for level in levels.tolist()])[positions]
