@@ -40,17 +40,21 @@ def repeat(function, runs, *arguments, jobs=-1):
     return np.array(results)
 
 
+def is_honest(covered):
+    """In 300 runs, not significantly below 94% (one-sided, 1%), and at most 98.5%."""
+    honest = binom.cdf(covered.sum(), len(covered), 0.94) > 0.01 and covered.mean() <= 0.985
+    return honest if len(covered) >= 300 else ""
+
+
 def summary(errors, std_errors):
-    """Honest: in 300 runs, not significantly below 94% (one-sided, 1%), and at most 98.5%."""
     covered = np.abs(errors) <= 1.959964 * std_errors
-    honest = binom.cdf(covered.sum(), len(errors), 0.94) > 0.01 and covered.mean() <= 0.985
     return {
         "bias": errors.mean(),
         "std_error": std_errors.mean(),
         "rmse": np.sqrt(np.mean(errors**2)),
         "coverage": covered.mean(),
         "runs": len(errors),
-        "honest": honest if len(errors) >= 300 else "",
+        "honest": is_honest(covered),
     }
 
 

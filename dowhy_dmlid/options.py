@@ -40,6 +40,10 @@ class Options:
         def settle(name: str, value: object) -> None:
             object.__setattr__(self, name, value)
 
+        if isinstance(self.model_propensity, float | np.floating):
+            settle("model_propensity", chance := float(self.model_propensity))
+            if not 0 < chance < 1:
+                raise ValueError(f"model_propensity must be between 0 and 1, not {chance}.")
         self.learners()
         if isinstance(self.cv, Iterable) and not isinstance(self.cv, str):
             settle("cv", list(self.cv))
@@ -72,8 +76,8 @@ class Options:
             (
                 "variable_types",
                 isinstance(types, Mapping)
-                and all(kind in ("discrete", "continuous") for kind in types.values()),
-                "a dict from column names to 'discrete' or 'continuous'",
+                and all(kind in ("discrete", "continuous", "code") for kind in types.values()),
+                "a dict from column names to 'discrete', 'continuous' or 'code'",
             ),
         ):
             if not valid:
@@ -81,7 +85,8 @@ class Options:
         settle("variable_types", dict(types))
 
     def learners(self) -> dict[str, Learner]:
-        chosen = {"regression": self.model_regression, "propensity": self.model_propensity}
+        propensity = self.model_propensity if self.known_propensity is None else "auto"
+        chosen = {"regression": self.model_regression, "propensity": propensity}
         return {
             role: AutoLearner()
             if _is_auto(model)
@@ -101,7 +106,18 @@ class Options:
 
     @property
     def all_auto(self) -> bool:
-        return _is_auto(self.model_regression) and _is_auto(self.model_propensity)
+        return all(learner.is_auto for learner in self.learners().values())
+
+    @property
+    def known_propensity(self) -> Any:
+        """A probability, the name of a column, or None."""
+        given = self.model_propensity
+        return given if isinstance(given, Real | str) and not _is_auto(given) else None
+
+    @property
+    def extra_columns(self) -> list[Node]:
+        """Those that the options name, beyond the graph's."""
+        return [] if isinstance(self.known_propensity, float | None) else [self.known_propensity]
 
 
 OPTION_NAMES = tuple(option.name for option in fields(Options))

@@ -181,7 +181,13 @@ class DMLIDEstimator(CausalEstimator):
             frame, query, options, given = self._refit.inputs(
                 frame, self._target_estimand, options, given
             )
-        table = Table.of(frame, query.observed, query.outcomes, options.variable_types, given)
+        for name in (name for name in options.extra_columns if name not in frame.columns):
+            raise ValueError(
+                "model_propensity must be 'auto', a scikit-learn estimator, a probability or the "
+                f"name of a column, not {name!r}."
+            )
+        names = dict.fromkeys([*query.observed, *options.extra_columns])
+        table = Table.of(frame, names, query.outcomes, options.variable_types, given)
         study = Study(query, table, options)
         counted: Any = given.get("freq_weight")
         if np.ndim(counted) == 0 and counted in query.graph.ancestors(query.outcomes):

@@ -32,6 +32,7 @@ class Refit:
     query: Query
     n_folds: int
     index: pd.Index  # of the rows that were first fitted
+    codes: tuple[Node, ...]  # which they stay, whatever a simulation does to the evidence
 
     @classmethod
     def of(cls, study: Study) -> Refit:
@@ -40,7 +41,7 @@ class Refit:
                 "Shuffling or sampling rows means nothing when each stands for many. Use "
                 "model.refute_estimate, which writes out the counts of freq_weight first."
             )
-        return cls(study.query, study.options.n_folds, study.table.index)
+        return cls(study.query, study.options.n_folds, study.table.index, study.table.codes)
 
     def inputs(
         self,
@@ -51,6 +52,10 @@ class Refit:
     ) -> tuple[pd.DataFrame, Query, Options, dict[str, Any]]:
         query, given = self.query, dict(given)
         frame = self._real_columns(data)
+        types = {name: kind for name, kind in options.variable_types.items() if name in frame}
+        options = replace(options, variable_types=types | dict.fromkeys(self.codes, "code"))
+        if options.known_propensity is not None and self._alters_treatment(estimand):
+            options = replace(options, model_propensity="auto")
         if estimand.treatment_variable == [PLACEBO]:
             for treatment, values in self._placebo(data, frame).items():
                 frame[treatment] = values
@@ -67,6 +72,9 @@ class Refit:
             if isinstance(options.cv, list) or "groups" in given:
                 options = replace(options, cv=self.n_folds)
         return frame, query, _for_outcome(options, frame[query.outcomes[0]]), given
+
+    def _alters_treatment(self, estimand: IdentifiedEstimand) -> bool:
+        return bool(estimand.treatment_variable == [PLACEBO])
 
     def _real_columns(self, data: pd.DataFrame) -> pd.DataFrame:
         return data.copy(deep=False)
@@ -101,6 +109,9 @@ class CodedRefit(Refit):
     continuous: tuple[Node, ...]  # the columns that may come back as other numbers
     placebo_holds_rows: bool = False
     undo: bool = False
+
+    def _alters_treatment(self, estimand: IdentifiedEstimand) -> bool:
+        return self.undo or super()._alters_treatment(estimand)
 
     def _real_columns(self, data: pd.DataFrame) -> pd.DataFrame:
         rows = data[ROW].to_numpy(dtype=int)

@@ -166,6 +166,7 @@ def _coded(estimate: DMLIDEstimate, code_outcome: bool) -> tuple[CodedRefit, dic
         query,
         study.options.n_folds,
         pd.RangeIndex(len(rows)) if study.table.kept is None else pd.Index([]),
+        study.table.codes,
         frame.iloc[rows],
         pd.DataFrame(coded),
         levels,

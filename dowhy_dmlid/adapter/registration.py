@@ -111,8 +111,9 @@ def _fitted(
         _require_total_effect(getattr(estimand, "estimand_type", None) or model._estimand_type)
         if estimand is not None:
             estimand.set_identifier_method(METHOD)  # as DoWhy does; its refuters read it
-        row_options = (method_params.get("fit_params") or {}).values()
-        estimand = _estimand(model, [name for name in row_options if np.ndim(name) == 0])
+        options = {**method_params, **(method_params.get("init_params") or {})}
+        named = [*(options.get("fit_params") or {}).values(), options.get("model_propensity")]
+        estimand = _estimand(model, [name for name in named if isinstance(name, str | int)])
     estimator = DMLIDEstimator(estimand, **method_params)
     estimator._given = {
         k: dict(v) if isinstance(v, Mapping) else v for k, v in method_params.items()

@@ -75,7 +75,7 @@ class Result:
             record, gap = max(gaps, key=lambda found: counts @ found[1])
             parts.append(
                 f"{counts @ gap:,.0f} rows{region_of(gap, record.history, sample)}"
-                f"{',' if gap.any() else ''} have no counterpart for {record.need}. For them the "
+                f" have no counterpart for {record.need}. For them the "
                 "estimate rests on the outcome model alone, so the interval allows them any "
                 f"outcome in the data's range. {self._ways_forward(estimates)}"
             )

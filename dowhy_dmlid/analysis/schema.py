@@ -2,29 +2,78 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 
+from ..data.codes import with_codes
 from ..data.table import Table
 from ..errors import NotEstimableError
 from ..estimands.outcomes import is_categorical
 from ..graph.admg import Node
 from ..identification.query import Query
 from ..options import Options
-from ..planning.plan import Goal
+from ..planning.plan import Goal, Plan
 from ..planning.planner import Planner
 from ..planning.variables import Kind
 
+MOST_COLUMNS = 5000
+MOST_OUTCOME_LABELS = 50
 _MOST_LEVELS_OF_A_COUNT = 50
 _FEWEST_ROWS_PER_LEVEL_OF_A_COUNT = 100
 
 
 def planner_for(query: Query, table: Table, options: Options) -> Planner:
+    for y in (y for y in query.outcomes if is_categorical(y, table)):
+        if len(table[y].levels) > MOST_OUTCOME_LABELS:
+            raise NotEstimableError(
+                f"The outcome {y!r} has {len(table[y].levels):,} labels, each with an effect of "
+                f"its own, and the limit is {MOST_OUTCOME_LABELS}. Merge the rare ones, or ask "
+                "about one label at a time."
+            )
     goals = tuple(Goal(query.treatments, (y,), is_categorical(y, table)) for y in query.outcomes)
     given = table.type_of, table.units.n_rows, options.route, options.score == "plugin"
     return Planner(query, goals, *given)
 
 
 def typed(query: Query, table: Table, options: Options) -> Table:
+    table = _with_scales(query, table, options)
+    _require_size(query, table, read := nodes_read(planner_for(query, table, options)))
+    table.require_valid(read)
+    causes = [node for node in read if node not in query.outcomes]
+    baseline = set(causes) - query.affected
+    # A code that only the outcome depends on confounds nothing.
+    confounding = baseline & query.graph.m_connected(set(causes) - baseline, baseline)
+    unmarked = {v: replace(table[v], is_code=False) for v in table.codes if v not in confounding}
+    table = replace(table, columns={**table.columns, **unmarked})
+    if table.stand_ins or not query.effective:
+        return table
+    candidates = [node for node in causes if node in confounding]
+    asked = query.effective, query.outcomes
+    return with_codes(table, candidates, causes, asked, options.deals_folds)
+
+
+def nodes_read(planner: Planner) -> list[Node]:
+    """By the average effect, with the treatments and the outcomes last."""
+    query, plans = planner.query, list[Plan]()
+    # What can be done with a continuous treatment depends on the contrast.
+    has_levels = all(planner.type_of(x).n_levels for x in query.effective)
+    with suppress(*() if has_levels else (NotEstimableError,)):
+        plans = planner.first_plans()
+    asked = [*query.effective, *query.outcomes]
+    read = {node for plan in plans for node in plan.types}.difference(asked)
+    return [*(node for node in query.observed if node in read), *asked]
+
+
+def _require_size(query: Query, table: Table, read: Sequence[Node]) -> None:
+    if len(read) > MOST_COLUMNS:
+        raise NotEstimableError(
+            f"The estimate would read {len(read):,} columns, and the limit is {MOST_COLUMNS:,}. "
+            "Keep the confounders that matter most, or summaries of them."
+        )
+
+
+def _with_scales(query: Query, table: Table, options: Options) -> Table:
     """A count with many or thin levels is not set to each in turn, where a route can avoid it."""
     most = min(_MOST_LEVELS_OF_A_COUNT, table.units.n_rows / _FEWEST_ROWS_PER_LEVEL_OF_A_COUNT)
 

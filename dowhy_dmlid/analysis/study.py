@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
@@ -14,16 +13,17 @@ from ..arrays import Array
 from ..data.folds import dealt, holds_each_row, refined, with_users_folds
 from ..data.sample import Sample, canonical, whole_table
 from ..data.table import Table
-from ..errors import NotEstimableError
 from ..estimands.estimand import Estimand
 from ..estimands.outcomes import Outcome, outcome_of
 from ..estimation.dispatch import single_blas_thread
 from ..estimation.fitting import fit
 from ..estimation.nuisances import Learners, Models, Nuisances
 from ..estimation.program import Program
+from ..estimation.propensities import with_final_propensities
 from ..estimation.quantities import quantities_of
 from ..estimation.rows import out_of_fold
-from ..estimation.support import require_rows
+from ..estimation.stacking import with_stacked_outcomes
+from ..estimation.support import require_enough_rows_for_inputs, require_rows
 from ..graph.admg import Node, Nodes
 from ..identification.query import Query
 from ..interventions.protocol import Regime
@@ -31,9 +31,8 @@ from ..interventions.regimes import counts_to_move, regime_of, typical_regimes
 from ..learners.base import Learner
 from ..options import Options
 from ..planning.chain import Classifier
-from ..planning.plan import Plan
 from .result import Result
-from .schema import planner_for, typed
+from .schema import nodes_read, planner_for, typed
 
 
 class Study:
@@ -53,23 +52,24 @@ class Study:
         query.require_identified()
         self.query, self.options, self.table = query, options, typed(query, table, options)
         self.planner = planner_for(query, self.table, options)
-        self.learners = Learners(learners or options.learners())
+        self.learners = Learners(learners or options.learners(), *self._known_propensity())
+        # Rows are merged, sorted and dealt by the columns that the average effect reads.
+        self._nodes = list(dict.fromkeys([*nodes_read(self.planner), *options.extra_columns]))
         self._given_samples = samples
         self._refined: dict[Nodes, Sequence[Sample]] = {}
         self._retyped: dict[Nodes, Study] = {}
         self.table.require_usable(self._nodes)
 
-    @cached_property
-    def _nodes(self) -> list[Node]:
-        """Those by which rows are merged, sorted and dealt: what the average effect reads."""
-        query, plans = self.query, list[Plan]()
-        # What can be done with a continuous treatment depends on the contrast.
-        has_levels = all(self.table[x].levels for x in query.effective)
-        with suppress(*() if has_levels else (NotEstimableError,)):
-            plans = self.planner.first_plans()
-        asked = [*query.effective, *query.outcomes]
-        read = {node for plan in plans for node in plan.types}.difference(asked)
-        return [*(node for node in query.observed if node in read), *asked]
+    def _known_propensity(self) -> tuple[Any, dict[Node, Nodes]]:
+        known, query = self.options.known_propensity, self.query
+        treatments = () if known is None else query.effective
+        are_binary = all(len(self.table[x].levels) == 2 for x in treatments)
+        if not are_binary or (len(treatments) > 1 and self.options.extra_columns):
+            raise ValueError(
+                "A known model_propensity needs binary treatments, and as a column just one. "
+                "Leave it at 'auto': a treatment with no causes in the graph gets its shares."
+            )
+        return known, {x: query.graph.descendants([x]) for x in treatments}
 
     @cached_property
     def samples(self) -> Sequence[Sample]:
@@ -85,7 +85,10 @@ class Study:
             sample = whole_table(table, self._nodes)
             return [with_users_folds(sample, labels, options.cv, seed) for seed in seeds.tolist()]
         sample = canonical(table, self._nodes, options.all_auto)
-        given = sample.patterns(strata), sample.units.clusters, options.n_folds
+        # Each level of a code that models read must have rows in every fold, groups or not.
+        spread = table.codes_among(self._nodes)
+        blocks = None if spread else sample.units.clusters
+        given = sample.patterns([*spread, *strata]), blocks, options.n_folds
         return [dealt(sample, *given, seed) for seed in seeds.tolist()]
 
     @cached_property
@@ -137,15 +140,17 @@ class Study:
     def run(self, estimand: Estimand) -> Result:
         program, options = self.compile(estimand), self.options
         require_rows(program, self.query.effective)
+        require_enough_rows_for_inputs(program)
         splits, weightings = [], []
         for sample, models in zip(program.samples, self._models, strict=True):
             nuisances = Nuisances(sample, program.learners, models, options.min_propensity)
             fit(program.jobs, nuisances, options.n_jobs)
-            splits.append(nuisances)
             with single_blas_thread():
-                weightings.append(
-                    estimand.population.weighting(sample, partial(_propensity, nuisances))
-                )
+                for calibrate in (with_final_propensities, with_stacked_outcomes):
+                    nuisances = calibrate(program, nuisances)
+                propensity = partial(_propensity, nuisances)
+                weightings.append(estimand.population.weighting(sample, propensity))
+            splits.append(nuisances)
         result = Result(program, splits, weightings, options)
         _ = result.scores  # any refusal comes now
         return result

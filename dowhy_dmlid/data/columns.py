@@ -69,6 +69,11 @@ class Column:
             self.name, Kind.CONTINUOUS, self.values_at(), self.decoded(), n_invalid=self.n_invalid
         )
 
+    def as_labels(self) -> Column:
+        if self.levels:
+            return replace(self, kind=Kind.DISCRETE, declared=True)
+        return encode(pd.Series(self.original, name=self.name), len, "discrete", is_outcome=False)
+
     def encoded_like(self, series: pd.Series, as_number: bool = False) -> Array:
         """New values as ``data`` holds them. What is missing or was never seen is an error."""
         if self.levels and not as_number:
@@ -110,6 +115,8 @@ def encode(
 ) -> Column:
     """Type and encode a column. ``n_units`` counts the independent observations of its codes."""
     name = series.name
+    if declared == "code":
+        return replace(encode(series, n_units, "discrete", is_outcome), is_code=True)
     if series.dtype.kind == "c":
         raise ValueError(f"The column {name!r} holds complex numbers.")
     if declared in (None, "continuous") and series.dtype.kind in "fmM" and _has_many(series):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from math import fsum
 from typing import Any
 
@@ -13,7 +13,7 @@ import pandas as pd
 from ..arrays import Array
 from ..errors import NotEstimableError
 from ..graph.admg import Node, listing
-from ..planning.variables import VariableType
+from ..planning.variables import Kind, VariableType
 from .columns import FEW_LEVELS, Column, encode
 from .marginal import Marginal
 from .units import Units, is_all_ones
@@ -28,6 +28,7 @@ class Table:
     units: Units
     given_index: pd.Index
     kept: Array | None  # the user's rows that are in the table, if some had no weight
+    stand_ins: Mapping[Node, Mapping[Any, Column]] = field(default_factory=dict)  # for thin codes
 
     @classmethod
     def of(
@@ -57,11 +58,13 @@ class Table:
                 return units.n_rows
             return len(pd.unique(units.clusters * (int(codes.max()) + 2) + codes))
 
-        columns, unreadable = {}, {}
+        columns, unreadable, groups = {}, {}, row_options.get("groups")
         for name in names:
             try:
                 series = _series(frame, name) if kept is None else _series(frame, name)[kept]
                 columns[name] = encode(series, n_units, declared.get(name), name in outcomes)
+                if np.isscalar(groups) and name == groups:
+                    columns[name] = replace(columns[name], is_code=True)
             except ValueError as error:
                 unreadable[name] = str(error)
         return cls(columns, unreadable, units, frame.index.copy(deep=True), kept)
@@ -69,7 +72,9 @@ class Table:
     def __getitem__(self, name: Node) -> Column:
         if name in self.unreadable:
             raise ValueError(self.unreadable[name])
-        return self.columns[name]
+        if name in self.columns:
+            return self.columns[name]
+        return next(derived[name] for derived in self.stand_ins.values() if name in derived)
 
     def __len__(self) -> int:
         return len(self.units.counts)
@@ -86,7 +91,22 @@ class Table:
         return pd.DataFrame(decoded, pd.RangeIndex(len(self)), copy=False).set_axis(self.index)
 
     def type_of(self, name: Node) -> VariableType:
+        if self[name].is_code:  # a formula never runs through its values
+            stand_ins = tuple(self.stand_ins[name]) if name in self.stand_ins else None
+            return VariableType(Kind.CONTINUOUS, 0, stand_ins)
         return self[name].type
+
+    @property
+    def codes(self) -> tuple[Node, ...]:
+        return tuple(name for name, column in self.columns.items() if column.is_code)
+
+    def codes_among(self, inputs: Collection[Node]) -> list[Node]:
+        """Those that a model with these inputs reads, or reads the stand-ins of."""
+        return [
+            code
+            for code in self.codes
+            if any(v in inputs for v in self.stand_ins.get(code, [code]))
+        ]
 
     def marginal(self, name: Node) -> Marginal:
         self.require_usable([name])
@@ -97,16 +117,25 @@ class Table:
         retyped = {name: self[name].as_continuous() for name in names}
         return replace(self, columns={**self.columns, **retyped})
 
-    def require_usable(self, names: Iterable[Node]) -> None:
-        columns, n_rows = [self[name] for name in names], self.units.n_rows
+    def require_valid(self, names: Iterable[Node]) -> None:
+        columns = [self[name] for name in names]
         invalid = [f"{c.name!r} ({c.n_invalid} rows)" for c in columns if c.n_invalid]
         if invalid:
             raise ValueError(
                 f"Missing or infinite values in columns that the estimate needs: "
                 f"{listing(invalid)}. Impute them or drop those rows."
             )
-        for column in columns:
-            if column.is_label and len(column.levels) > max(FEW_LEVELS, n_rows * 0.6):
+
+    def require_usable(self, names: Collection[Node]) -> None:
+        self.require_valid(names)
+        n_rows = self.units.n_rows
+        for column in (self[name] for name in names):
+            is_absorbed = column.name in self.stand_ins
+            if (
+                column.is_label
+                and not is_absorbed
+                and len(column.levels) > max(FEW_LEVELS, n_rows * 0.6)
+            ):
                 raise NotEstimableError(
                     f"The column {column.name!r} has {len(column.levels)} different labels in "
                     f"{n_rows:.0f} rows, such as {column.levels[0]!r}, so nothing can be "

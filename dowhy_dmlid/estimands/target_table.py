@@ -119,7 +119,9 @@ def _require_support(columns: Sequence[Column], target: Sequence[Array]) -> None
             points.append(10.0 * np.r_[seen, asked])
             continue
         slack = 0.1 * np.ptp(seen)
-        if asked.min() < seen.min() - slack or asked.max() > seen.max() + slack:
+        beyond = np.abs(asked - np.clip(asked, seen.min(), seen.max())) / (slack or 1)
+        # A large table's own extremes may pass the data's a little further.
+        if np.mean(beyond > 1) > _MOST_OUTSIDE / 4 or beyond.max() > 5:
             raise NotEstimableError(
                 f"target_units has {column.name} from {asked.min():.4g} to {asked.max():.4g}, but "
                 f"the data only supports {seen.min():.4g} to {seen.max():.4g}. Leave out the rest."

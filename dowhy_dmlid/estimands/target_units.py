@@ -18,6 +18,7 @@ from ..identification.query import Query
 from ..interventions.protocol import Regime, describe
 from ..planning.chain import Classifier
 from ..planning.planner import Planner
+from ..planning.variables import model_inputs
 from .overlap import Overlap
 from .population import EVERYONE, Population
 from .target_table import TargetTable
@@ -70,7 +71,11 @@ def _overlap(arms: Sequence[Regime], planner: Planner) -> Population:
     return Overlap(
         f"units that could be in either arm, given {listing(inputs) or 'nothing'} (overlap)",
         covariates,
-        propensities=(Classifier("propensity", query.treatments[0], inputs, ()),),
+        propensities=(
+            Classifier(
+                "propensity", query.treatments[0], model_inputs(inputs, planner.type_of), ()
+            ),
+        ),
         arms=tuple(arms),
         is_corrected=all(plan.route in ("msbd", "context") for plan in plans),
     )

@@ -19,9 +19,31 @@ _ROWS_FOR_AN_AVERAGE = 1000  # only the shape of its curve matters
 
 
 def adjusted(trace: Trace, nuisances: Nuisances) -> Trace:
-    for adjustment in (_smoothed,):
+    for adjustment in (_tamed, _smoothed):
         trace = adjustment(trace, nuisances)
     return trace
+
+
+def _tamed(trace: Trace, nuisances: Nuisances) -> Trace:
+    """In a sequence, the rows that take a step stand in for just the weight of those that do not.
+
+    So where a step is nearly certain, one wild propensity can add no more than the few who left.
+    """
+    steps, mass = list(trace.steps), nuisances.sample.units.mass
+    is_sequence = sum(len(s.step.entering) for s in steps) > 1
+    if not is_sequence or any(s.step.moves or s.step.leaving for s in steps):
+        return trace
+    before = tamed = np.ones(len(mass))
+    for k, step in enumerate(trace.steps):
+        arrived, took = tamed * (step.arrived > 0), step.weight > 0
+        extra = arrived * took * (step.weight / np.where(took, before, 1) - 1)
+        left, carried = mass @ (arrived * ~took), mass @ extra
+        before, tamed = (
+            step.weight,
+            arrived * took + extra * (left / carried if carried > left else 1),
+        )
+        steps[k] = replace(step, weight=tamed, arrived=arrived.astype(np.float32))
+    return replace(trace, steps=steps)
 
 
 def _smoothed(trace: Trace, nuisances: Nuisances) -> Trace:

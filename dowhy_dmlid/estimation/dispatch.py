@@ -68,13 +68,15 @@ def _results(
     backend, _ = get_active_backend(prefer="threads")
     workers, is_local = _n_workers(n_jobs), _is_local(backend)
     may_be_quick = is_local and n_jobs is None and n_rows < _ROWS_WORTH_A_THREAD
+    cores = cpu_count()
+    threads = max(cores // max(min(len(tasks), workers if workers > 0 else cores), 1), 1)
     while tasks and (workers == 1 or may_be_quick):
         start = time.perf_counter()
-        yield function(data, *tasks.pop(0), None)
+        # A learner's threads can change its last digits, so they must not depend on the clock.
+        yield function(data, *tasks.pop(0), None if workers == 1 else threads)
         may_be_quick = time.perf_counter() - start < _SECONDS_WORTH_A_THREAD
     if not tasks:
         return
-    threads = max(cpu_count() // min(len(tasks), workers if workers > 0 else cpu_count()), 1)
     fetch = None
     if type(backend).__module__.startswith("ray."):  # it would send the data with each task
         import ray

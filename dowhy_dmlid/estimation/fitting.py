@@ -25,7 +25,7 @@ class Work:
 def fit(jobs: Sequence[Job], nuisances: Nuisances, n_jobs: int | None) -> None:
     """Add the models that ``nuisances`` lacks. After an error or Ctrl-C it is as it was."""
     work = Work(nuisances, [job for job in jobs if job.key not in nuisances.models[0]])
-    sides = sorted({job.reads_weights for job in work.jobs})
+    sides = sorted({job.reads_weights for job in work.jobs}, reverse=True)
     tasks = [(fold, side) for fold in range(len(nuisances.models)) for side in sides]
     fitted = run_all(_fit_side, work, tasks, n_jobs, len(nuisances.sample))
     for (fold, _), models in zip(tasks, fitted, strict=True):

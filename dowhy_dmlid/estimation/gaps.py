@@ -15,23 +15,25 @@ from ..data.sample import Sample
 from .traces import StepTrace
 
 _MOST_STRAYS = 3  # rows at a gap's edge that their own fold's model places inside it
-_ABRUPT = 15  # rows that took the value, in a stretch as long as the gap and next to it
+# In a stretch next to the gap and as long, this many rows took the value: from "a thin tail could
+# give that" to "the gap is no accident". Each stray counts against it.
+_ABRUPT, _PRICE_OF_A_STRAY = (9, 21), 5
 
 
 @dataclass(frozen=True)
 class Gap:
     shares: Array  # the weight that each row brings to the step, where nothing can take it on
-    is_abrupt: bool
+    abruptness: float
     clustering: float  # rows that are worth one independent row
 
 
 def gap_of(trace: StepTrace, sample: Sample) -> Gap | None:
     if trace.step.moves:
         shares = trace.arrived * (1 - trace.unclipped)
-        return Gap(shares, False, 1.0) if shares.any() else None
+        return Gap(shares, 0.0, 1.0) if shares.any() else None
     took, propensity, units = trace.weight > 0, trace.propensity, sample.units
     if not took.any():
-        return Gap(trace.arrived, True, 1.0)
+        return Gap(trace.arrived, 1.0, 1.0)
     arriving = trace.arrived > 0
     if not trace.step.held or not (arriving & (propensity < propensity[took].max())).any():
         return None
@@ -46,15 +48,19 @@ def gap_of(trace: StepTrace, sample: Sample) -> Gap | None:
     )
     counts = units.counts * (arriving | took) / clustering
     lengths = np.array([counts @ (propensity < edge) for edge in edges])
-    edge, is_abrupt = edges[1], False
-    if lengths[-1] >= _ABRUPT:
+    edge, abruptness = edges[0], 0.0
+    if lengths[-1] >= _ABRUPT[0]:
         for strays, beyond in enumerate(_lowest(propensity, counts, 2 * lengths)):
             nearby = counts @ (took & (propensity <= beyond)) - strays
             stretch = counts @ (propensity <= beyond) - lengths[strays]  # longer, if there are ties
-            if nearby * min(1, lengths[strays] / max(stretch, 1)) >= _ABRUPT * (1 + strays / 3):
-                edge, is_abrupt = edges[strays], True
-    shares = trace.arrived * (propensity < edge)
-    return Gap(shares, is_abrupt, clustering) if shares.any() else None
+            evidence = (
+                nearby * min(1, lengths[strays] / max(stretch, 1)) - _PRICE_OF_A_STRAY * strays
+            )
+            if (found := float(np.interp(evidence, _ABRUPT, (0, 1)))) > abruptness:
+                edge, abruptness = edges[strays], found
+    is_impossible = arriving & (propensity == 0)  # as in the levels of a code that have one arm
+    shares = trace.arrived * (is_impossible if is_impossible.any() else propensity < edge)
+    return Gap(shares, abruptness, clustering) if shares.any() else None
 
 
 def _lowest(values: Array, counts: Array, ranks: Array) -> Array:

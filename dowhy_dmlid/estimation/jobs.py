@@ -66,13 +66,16 @@ class Job(ABC):
         sample = nuisances.sample
         source, units = sample.source[rows], sample.units.take(rows)
         columns = [sample.table[node] for node in self.inputs]
+        # What the rows of a cluster share is no longer noise, if the model reads its code.
+        reads_code = any(column.is_code for column in columns)
+        is_explained = reads_code and nuisances.learners.by_role[self.spec.role].is_auto
         return Task(
             [column.feature(held=column.name in self.spec.held) for column in columns],
             Gathered([column.data for column in columns], source),
             in_chunks(lambda some: self.target(Rows(nuisances, [(fold, rows[some])])), source),
             sample.observations[rows],
             units.weights * (units.counts / sample.observations[rows]),
-            units.clusters,
+            None if is_explained else units.clusters,
             sample.seed + fold,
             threads,
             sample.has_users_folds,
@@ -173,19 +176,19 @@ class RegressionJob(Job):
         return Scale() if self.term.chain.outcome is None else self.term.outcome.scale
 
     @property
-    def _is_of_raw_outcome(self) -> bool:
+    def is_of_raw_outcome(self) -> bool:
         """Users' models see the outcome as it is: their settings may depend on its scale."""
         return not self.spec.later and not self._scale.is_probability
 
     def target(self, rows: Rows) -> Array | float:
-        if self._is_of_raw_outcome:
+        if self.is_of_raw_outcome:
             return self.term.outcome.values(rows.nuisances.sample, rows.positions)[:, 0]
         return rows.value(self.term, self.step + 1, {})
 
     def fit(self, learner: Learner, task: Task, nuisances: Nuisances, fold: int) -> Any:
         scale = self._scale
         model = learner.regress(task, scale.is_probability) if self.inputs else mean_table(task)
-        return _Rescaled(model, scale) if self._is_of_raw_outcome else model
+        return _Rescaled(model, scale) if self.is_of_raw_outcome else model
 
     def describe(self, sample: Sample) -> str:
         later = describe(sample.table, {index: self.term.cell[index] for index in self.spec.later})

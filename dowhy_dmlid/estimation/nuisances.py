@@ -11,7 +11,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..data.sample import Sample
-from ..graph.admg import Node
+from ..graph.admg import Node, Nodes
 from ..interventions.protocol import Intervention
 from ..learners.base import Learner
 from ..planning.chain import Classifier, DensityRatio, Regression
@@ -26,7 +26,13 @@ class Learners:
     """A learner for each role. It makes the keys, since equal keys must mean equal models."""
 
     by_role: Mapping[str, Learner]
-    known: Mapping[Classifier, Any] = field(default_factory=dict)  # propensities that need no fit
+    known: Any = None  # the treated level's probability, or the column that holds it
+    affected: Mapping[Node, Nodes] = field(default_factory=dict)  # by each treatment it is known of
+
+    def knows(self, spec: Classifier) -> bool:
+        """Given its own effects, a treatment's propensity is no longer the known one."""
+        is_asked = spec.role == "propensity" and spec.node in self.affected
+        return is_asked and self.affected[spec.node].isdisjoint(spec.inputs)
 
     def classifier_key(self, spec: Classifier, n_levels: int, level: int) -> tuple[Key, int | None]:
         """With the level that the model is for, unless it is for all."""
@@ -64,9 +70,12 @@ class Nuisances:
         return np.maximum(5 / (np.sqrt(n) * np.log(n)) * np.minimum(1.0, 2 * usual), 0.1 / n)
 
     def floors(self, node: Node) -> Array:
-        """For each level of a column."""
+        """For each level. At a nearly certain one, no row stands in for a quarter of the others."""
         if ("floors", node) not in self.memory:
-            self.memory["floors", node] = self.floor(self.sample.shares([node]))
+            shares = self.sample.shares([node])
+            others = max(self.sample.units.n_rows, 100) * (1 - shares)
+            least = (self.min_propensity is None) * (shares > 0.9) / (1 + others / 4)
+            self.memory["floors", node] = np.maximum(self.floor(shares), least)
         return self.memory["floors", node]
 
     @cached_property

@@ -107,4 +107,4 @@ def region_of(gap: Array, nodes: Sequence[Node], sample: Sample) -> str:
             best = max(
                 best, (fits.max(), f"{column.name} {sign} {numbers[order][fits.argmax()]:.3g}")
             )
-    return f", mostly those with {best[1]}" if best[0] > 0.4 else ""
+    return f", mostly those with {best[1]}," if best[0] > 0.4 else ""

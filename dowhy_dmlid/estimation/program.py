@@ -131,10 +131,10 @@ class Program:
             )
 
     def _classifiers(self, spec: Classifier, values: Iterable[Intervention]) -> Iterator[Job]:
-        if spec in self.learners.known:
-            return
         sample, codes = self.samples[0], {0}
         n_levels = len(sample.table[spec.node].levels)
+        if n_levels == 1 or self.learners.knows(spec):
+            return
         if self.learners.by_role[spec.role].fits_classes_apart(n_levels):
             taken = (np.unique(value.values(sample, spec.node, slice(None))) for value in values)
             codes = {int(code) for found in taken for code in found}

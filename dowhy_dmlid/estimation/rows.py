@@ -92,6 +92,8 @@ class Rows:
         if spec in self.nuisances.probabilities:
             return self.nuisances.probabilities[spec][level, self.positions]
         n_levels = len(self.nuisances.sample.table[spec.node].levels)
+        if n_levels == 1:
+            return np.ones(len(self.positions))
 
         def of(code: int) -> Array:
             key, own = self.nuisances.learners.classifier_key(spec, n_levels, code)

@@ -69,7 +69,7 @@ def score(
             for p in parts
         ]
         allowance = Allowance(
-            np.concatenate(bounds, axis=2), *map(joined, ("is_abrupt", "span", "clustering"))
+            np.concatenate(bounds, axis=2), *map(joined, ("abruptness", "span", "clustering"))
         )
     everyone = Influence(joined("scores"), presence, sample.units, joined("weights"), allowance)
     plug_in, rows = joined("plug_in"), mass * weighting.rows
@@ -86,7 +86,7 @@ class _Sums:
         k, scale = len(quantity.outcome.outputs), quantity.outcome.scale
         self.scores, self.plug_in, self.weights = np.zeros((3, n, k))
         self.bounds: Array | None = None
-        self.is_abrupt, self.clustering = np.zeros(k, bool), np.ones(k)
+        self.abruptness, self.clustering = np.zeros(k), np.ones(k)
         self.unit, self.span = scale.unit, np.full(k, scale.unit * np.ptp(scale.extremes) or 1.0)
         self.overlap: list[Overlap] = []
 
@@ -159,7 +159,7 @@ class _Sums:
         if term.bounds is not None:
             ends = term.bounds[..., None] * (self.unit * slopes).astype(np.float32)
             self._allow(np.array([np.minimum(*ends), np.maximum(*ends)]))
-            self.is_abrupt |= term.is_abrupt
+            self.abruptness = np.maximum(self.abruptness, term.abruptness)
             self.clustering = np.maximum(self.clustering, term.clustering)
 
     def _allow(self, bounds: Array) -> None:

@@ -21,6 +21,7 @@ from .program import Program
 from .quantities import Quantity, TermCell
 
 FEWEST_ROWS_IN_A_DENOMINATOR = 5
+_ROWS_PER_INPUT, _FEW_INPUTS = 3, 10
 _ROWS_BEYOND_CHANCE = 5  # an empty cell that should hold fewer may be empty by luck
 
 
@@ -43,6 +44,25 @@ def require_rows(program: Program, effective: Sequence[Node]) -> None:
                 f"{describe(sample.table, cell)} occurs in only {count:.0f} {units}{where}, too "
                 f"few to stratify {n_folds} folds. Merge that level with another."
             )
+
+
+def require_enough_rows_for_inputs(program: Program) -> None:
+    """Many weak confounders and few strong ones look alike in few rows, and only the latter can be
+    adjusted for. Users who give their own learner vouch for what it assumes.
+    """
+    units = program.samples[0].units
+    widths = [
+        max((len(job.inputs) for job in program.jobs if job.reads_weights == side), default=0)
+        for side in (False, True)
+    ]
+    is_auto = all(learner.is_auto for learner in program.learners.by_role.values())
+    if is_auto and min(widths) > max(_FEW_INPUTS, units.n_rows / _ROWS_PER_INPUT):
+        raise NotEstimableError(
+            f"{units.n_rows:,.0f} rows cannot adjust for {min(widths):,} columns: the limit is one "
+            f"for each {_ROWS_PER_INPUT} rows, since many weak confounders would leave a bias that "
+            "no interval shows. Keep the columns that matter most, or summaries of them. If you "
+            "know that only a few matter, give a sparse learner, such as LassoCV."
+        )
 
 
 def require_cells(

@@ -20,7 +20,7 @@ class TermScore:
     weight: Array  # on the row's outcome
     overlap: list[Overlap] = field(default_factory=list)
     bounds: Array | None = None  # on each row's error from extrapolating: below and above
-    is_abrupt: bool = False
+    abruptness: float = 0.0
     clustering: float = 1.0
 
     @classmethod
@@ -35,7 +35,7 @@ class TermScore:
             if gap is not None:
                 record = replace(record, gap=(gap.shares > 0.5 * step.arrived) & focus)
                 found.allow(gap.shares, step.value, extremes)
-                found.is_abrupt |= gap.is_abrupt
+                found.abruptness = max(found.abruptness, gap.abruptness)
                 found.clustering = max(found.clustering, gap.clustering)
             found.overlap += [record] * bool(record.n_rows)
         return found

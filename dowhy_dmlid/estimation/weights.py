@@ -69,7 +69,7 @@ def _odds(rows: Rows, step: Step, before: Regime, after: Regime) -> tuple[Array 
     for spec in step.entering[0 if switches else len(step.leaving) :]:
         probability = rows.probability(spec, after)
         floor = rows.nuisances.floors(spec.node)[rows.column(spec.node, after[spec.node])]
-        floor = 1e-12 if spec in rows.nuisances.learners.known else floor
+        floor = 1e-12 if rows.nuisances.learners.knows(spec) else floor
         propensity, floored = propensity * probability, floored * np.maximum(probability, floor)
     return odds / floored, propensity, propensity / floored
 

@@ -12,26 +12,28 @@ from ..arrays import Array
 from ..data.units import Units
 from .estimates import Estimates, linear_bounds
 
-_LUCK = 1.4  # a gap of this many standard errors' worth of the population can open by chance
+# A gap's share of the population, times the root of the arm's effective size: from where none of
+# its allowance counts to where all does. In a smaller gap, extrapolation errs little beside noise.
+_GRADUAL_GAP, _ABRUPT_GAP = (1.7, 3.0), (0.35, 0.7)
 
 
 @dataclass(frozen=True)
 class Allowance:
     """How far the truth may lie from the scores of rows that have no counterpart.
 
-    Such errors do not average out. A thin tail also leaves a gap, by luck; so unless a gap
-    ``is_abrupt``, only its part beyond that luck counts.
+    Such errors do not average out. A thin tail also leaves a gap, by luck, so a gap counts by its
+    size and by its ``abruptness``, from 0 to 1.
     """
 
     bounds: Array  # below and above × rows × columns
-    is_abrupt: Array  # for each column, as are the next two
+    abruptness: Array  # for each column, as are the next two
     span: Array  # of the outcome
     clustering: Array  # rows that are worth one independent row
 
     @classmethod
     def in_full(cls, bounds: Array) -> Allowance:
         ones = np.ones(bounds.shape[-1])
-        return cls(bounds, ones > 0, ones, ones)
+        return cls(bounds, ones, 0 * ones, ones)
 
 
 @dataclass(frozen=True)
@@ -93,9 +95,10 @@ class Influence:
         """The share of each column's allowance that is beyond luck."""
         assert self.allowance is not None
         low, high = self.units.mass @ self.allowance.bounds / self.size
-        gap = (high - low) / self.allowance.span
-        luck = _LUCK * np.sqrt(self._weight_products.diagonal() * self.allowance.clustering)
-        return np.maximum(self.allowance.is_abrupt, 1 - luck / np.maximum(gap, 1e-300))
+        scale = np.sqrt(self._weight_products.diagonal() * self.allowance.clustering)
+        size = (high - low) / np.maximum(self.allowance.span * scale, 1e-200)
+        gradual, abrupt = (np.interp(size, ends, (0, 1)) for ends in (_GRADUAL_GAP, _ABRUPT_GAP))
+        return np.maximum(gradual, abrupt * self.allowance.abruptness)
 
     @property
     def row_bias(self) -> Array | None:

@@ -110,5 +110,5 @@ def _lower_limit(rate: Array, rows: Array, quantile: float) -> Array:
     spread = quantile * np.sqrt(rate * (1 - rate) / rows + (quantile / rows) ** 2 / 4)
     wilson = (rate + quantile**2 / (2 * rows) - spread) / (1 + quantile**2 / rows)
     events = rate * rows
-    beta = special.betaincinv(events + 1 / 3, rows - events + 2 / 3, special.ndtr(-quantile))
+    beta = special.betaincinv(events + 0.6, rows - events + 0.4, special.ndtr(-quantile))
     return np.clip(np.minimum(wilson, beta), 0, rate)

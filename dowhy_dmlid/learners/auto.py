@@ -18,6 +18,7 @@ _MOST_BASIS_VALUES = 2_000_000  # rows × columns; the trees see all the rows
 _FEWEST_BASIS_ROWS = 10_000
 _FEWEST_TREE_ROWS = 4000
 _FEW_CLASSES = 8
+_FEW_INPUTS = 300
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,8 @@ def _fit(task: Task, probability: bool) -> Predictor:
     if high - low <= 1e-12 * abs(high):
         return Constant(low)
     n = len(task.target)
+    if len(task.features) > max(n, _FEW_INPUTS):
+        return _screened(task, probability, max(n, _FEW_INPUTS))
     most = max(_FEWEST_BASIS_ROWS, _MOST_BASIS_VALUES // (len(task.features) + 20))
     if n <= most:
         task = replace(task, columns=list(task.columns))
@@ -73,6 +76,26 @@ def _fit(task: Task, probability: bool) -> Predictor:
         trees = fit_trees(replace(task, features=features, columns=columns), link, probability)
     margin = (high - low) / 2
     return _Model(basis, trees, None if probability else (low - margin, high + margin))
+
+
+@dataclass(frozen=True)
+class _OnSome:
+    model: Predictor
+    kept: Sequence[int]
+
+    def __call__(self, columns: Sequence[Array]) -> Array:
+        return self.model([columns[k] for k in self.kept])
+
+
+def _screened(task: Task, probability: bool, count: int) -> Predictor:
+    """Of more inputs than rows, those that correlate most with the target, and the held ones."""
+    values = np.array(list(task.columns), dtype=float)
+    values -= values.mean(axis=1, keepdims=True)
+    strengths = np.abs(values @ (task.mass * task.target)) / (values.std(axis=1) + 1e-300)
+    strengths[[feature.held for feature in task.features]] = np.inf
+    kept = sorted(np.argsort(-strengths, kind="stable")[:count].tolist())
+    features, columns = [task.features[k] for k in kept], [task.columns[k] for k in kept]
+    return _OnSome(_fit(replace(task, features=features, columns=columns), probability), kept)
 
 
 def _subsample(task: Task, size: int) -> Task:

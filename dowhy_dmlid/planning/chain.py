@@ -114,6 +114,7 @@ class Layout:
     arrange: Arrange
     is_continuous: Callable[[Node], bool]
     connected: Callable[[Node, set[Node]], set[Node]]
+    inputs: Arrange  # as ``arrange``, with any stand-ins in place
     shifted: Nodes = NONE
 
 
@@ -140,7 +141,7 @@ def chain_of(term: Term, layout: Layout) -> Chain:
         found = []
         for node in nodes:
             inputs = layout.connected(node, history)
-            found.append(Classifier(role, node, arrange(inputs), arrange(held & inputs)))
+            found.append(Classifier(role, node, layout.inputs(inputs), arrange(held & inputs)))
             history.add(node)
             held.add(node)
         return tuple(found)
@@ -149,7 +150,7 @@ def chain_of(term: Term, layout: Layout) -> Chain:
 
     def move(index: Index) -> Move:
         node = node_of(index)
-        ratio = DensityRatio(node, arrange(layout.connected(node, history - {node})))
+        ratio = DensityRatio(node, layout.inputs(layout.connected(node, history - {node})))
         previous, readings[node] = readings.get(node), index
         history.add(node)
         held.add(node)
@@ -168,7 +169,7 @@ def chain_of(term: Term, layout: Layout) -> Chain:
         integrates = bool(stage.summed) if k + 1 < len(pins) else outcome is not None
         is_last = k + 1 == len(pins) and outcome is not None
         inputs = layout.connected(outcome, history) if is_last else history
-        regression = Regression(targets[k], arrange(inputs), arrange(held & inputs), later[k])
+        regression = Regression(targets[k], layout.inputs(inputs), arrange(held & inputs), later[k])
         steps.append(
             Step(
                 discrete,

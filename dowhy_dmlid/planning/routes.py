@@ -24,7 +24,7 @@ from ..identification.terms import effective_treatments, hoisted, msbd_term, spl
 from .chain import Layout
 from .circuit import circuit_of
 from .plan import Goal, Plan
-from .variables import Kind, TypeOf
+from .variables import Kind, TypeOf, model_inputs
 
 MAX_CELLS = 4096  # in any one term or intermediate table
 MAX_MODELS = 256  # per fold, not counting frequency tables
@@ -77,7 +77,7 @@ def _learned_models(plan: Plan) -> int:
     return sum(
         count
         for model, count in plan.models_per_fold().items()
-        if any(plan.types[node].kind is not Kind.DISCRETE for node in model.inputs)
+        if any(v not in plan.types or plan.types[v].kind is not Kind.DISCRETE for v in model.inputs)
     )
 
 
@@ -257,6 +257,9 @@ class _Routes:
     def _connected(self, target: Node, inputs: set[Node]) -> set[Node]:
         return inputs & self.query.graph.m_connected([target], inputs)
 
+    def _inputs(self, nodes: Iterable[Node]) -> tuple[Node, ...]:
+        return model_inputs(self._arrange(nodes), self.type_of)
+
     def _plan(
         self,
         route: str,
@@ -267,7 +270,13 @@ class _Routes:
         goal = self.goal
         natural = map(Natural, self.treatments if goal.among_observed else goal.shifted)
         layout = Layout(
-            goal.mean_of, context, self._arrange, self._is_continuous, self._connected, goal.shifted
+            goal.mean_of,
+            context,
+            self._arrange,
+            self._is_continuous,
+            self._connected,
+            self._inputs,
+            goal.shifted,
         )
         compiled = formula
         if self.plugin:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import IntEnum
 
@@ -21,6 +21,12 @@ class Kind(IntEnum):
 class VariableType:
     kind: Kind
     n_levels: int  # 0 if continuous
+    stand_ins: tuple[Node, ...] | None = None  # the columns that models read in its place
 
 
 TypeOf = Callable[[Node], VariableType]
+
+
+def model_inputs(nodes: Iterable[Node], type_of: TypeOf) -> tuple[Node, ...]:
+    found = ((node, type_of(node).stand_ins) for node in nodes)
+    return tuple(name for node, own in found for name in ((node,) if own is None else own))

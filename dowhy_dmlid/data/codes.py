@@ -1,0 +1,161 @@
+"""Codes: columns that name a site, a person or a family.
+
+A level's effect can be learned out of fold only if the level has rows in every fold. So large
+levels are dealt across the folds, even when they are groups. Thin ones are *absorbed*: models see
+the level's size and its means of the other columns instead (Mundlak's device, as Arkhangelsky and
+Imbens use it for weighting), and whole levels are held out.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from ..arrays import Array
+from ..errors import NotEstimableError
+from ..graph.admg import Node
+from ..planning.variables import Kind
+from .columns import Column, holds_times
+from .table import Table
+
+_LARGE_LEVEL = 20  # rows, from which a level is learned by itself
+_THIN_LEVEL = 4  # rows, up to which it cannot be, in whatever folds
+_FEWEST_LEVELS = 25  # of a code that is not nested in groups
+_NESTED = 0.2  # the share of rows whose level no other group has
+_MOST_IN_ONE_ARM = 0.15  # the share of rows that a learner may extrapolate to
+_MOST_INDICATORS = 12  # of another label, whose shares describe a level
+
+
+@dataclass(frozen=True, eq=False)
+class _Levels:
+    """The values of one column, as groups of rows."""
+
+    table: Table
+    column: Column
+
+    @cached_property
+    def ids(self) -> Array:
+        return np.unique(self.column.data, return_inverse=True)[1]
+
+    @cached_property
+    def sizes(self) -> Array:
+        return np.bincount(self.ids, self.table.units.counts)
+
+    @cached_property
+    def usual_size(self) -> float:
+        """That of the median row's level."""
+        return float(np.quantile(self.sizes, 0.5, weights=self.sizes, method="inverted_cdf"))
+
+    def means(self, values: Array) -> Array:
+        order = np.argsort(values, kind="stable")  # sums must not depend on the order of the rows
+        totals = np.bincount(self.ids[order], (self.table.units.counts * values)[order])
+        return totals / np.maximum(self.sizes, 1e-300)
+
+    def share_constant(self, values: Array) -> float:
+        """Of the rows, those in whose level ``values`` never vary."""
+        example = np.empty(len(self.sizes), values.dtype)
+        example[self.ids] = values
+        varies = np.bincount(self.ids, values != example[self.ids]) > 0
+        return float(self.sizes @ ~varies / self.sizes.sum())
+
+    def roughness(self, values: Array) -> float:
+        """As a z value, how much more neighbouring levels differ than the rows within one."""
+        values = np.clip(values, *np.quantile(values, [0.01, 0.99]))
+        sizes, means = np.maximum(self.sizes, 1), self.means(values)
+        freedom = self.sizes.sum() - len(sizes)
+        within = self.table.units.counts @ (values - means[self.ids]) ** 2 / max(freedom, 1)
+        gaps = np.diff(means) ** 2 / (1 / sizes[1:] + 1 / sizes[:-1])
+        if not within or not gaps.any():  # copies of rows, or a constant
+            return 0.0
+        return float(np.log(gaps.mean() / within) / np.sqrt(3 / len(gaps) + 2 / max(freedom, 1)))
+
+    def look_like_ids(self, asked: Sequence[Column]) -> bool:
+        """Numbers are ids if their order says nothing. Evenly filled ones need less proof."""
+        is_even = self.sizes.var() < self.sizes.mean() / 4
+        rough = (self.roughness(column.values_at()) for column in asked)
+        return max(rough) > (2 if is_even else 4)
+
+
+def with_codes(
+    table: Table,
+    candidates: Sequence[Node],
+    causes: Sequence[Node],
+    asked: tuple[Sequence[Node], Sequence[Node]],
+    can_deal: bool,
+) -> Table:
+    """The table with any codes among the ``candidates`` marked, and thin ones absorbed.
+
+    ``causes`` are all that the models read, ``asked`` the treatments and the outcomes, and
+    ``can_deal`` says whether the folds are ours to choose.
+    """
+    treatments, outcomes = ([table[node] for node in nodes] for nodes in asked)
+    absorbed, marked = [], {}
+    for column in (table[node] for node in candidates if _may_be_code(table[node], table)):
+        levels = _Levels(table, column)
+        if levels.usual_size < 2:
+            continue
+        clusters = table.units.clusters
+        is_nested = clusters is not None and levels.share_constant(clusters) > _NESTED
+        is_many = len(levels.sizes) >= _FEWEST_LEVELS and levels.usual_size < _LARGE_LEVEL
+        if not (is_nested or is_many or column.is_code):
+            continue
+        one_arm = min(levels.share_constant(x.data) for x in treatments)
+        is_named = column.is_code or column.is_label
+        if not is_named and (one_arm == 1 or not levels.look_like_ids([*treatments, *outcomes])):
+            continue
+        if one_arm == 1 and is_nested:
+            raise NotEstimableError(
+                f"Each level of {column.name!r} has only one value of the treatment, so no data "
+                f"can adjust for it. If whole levels were assigned, give {column.name!r} only as "
+                "groups, and put in the graph the columns that guided the assignment."
+            )
+        if levels.usual_size >= _LARGE_LEVEL and (can_deal or not is_nested):
+            marked[column.name] = replace(column.as_labels(), is_code=True)
+        elif is_nested or column.is_code or _is_too_thin(levels, treatments, one_arm):
+            marked[column.name] = replace(column, is_code=True)
+            absorbed.append(levels)
+    table = replace(table, columns={**table.columns, **marked}) if marked else table
+    others = [table[node] for node in causes if node not in marked]
+    for levels in absorbed:
+        table = _absorbed(table, levels, others)
+    return table
+
+
+def _may_be_code(column: Column, table: Table) -> bool:
+    if column.is_label or column.is_code:
+        return True
+    if column.kind is Kind.DISCRETE and table.units.clusters is None:
+        return False
+    return not (np.any(column.values_at(slice(100)) % 1) or holds_times(column))
+
+
+def _is_too_thin(levels: _Levels, treatments: Sequence[Column], one_arm: float) -> bool:
+    has_arms = all(x.levels for x in treatments)
+    return levels.usual_size <= _THIN_LEVEL or (has_arms and one_arm > _MOST_IN_ONE_ARM)
+
+
+def _absorbed(table: Table, levels: _Levels, others: Sequence[Column]) -> Table:
+    code, sizes = levels.column.name, np.maximum(levels.sizes, 1)
+    summaries = {f"log size of {code}": np.log(sizes)}
+    for column in others:
+        if not (column.is_label and len(column.levels) > 2):
+            summaries[f"mean of {column.name} in {code}"] = levels.means(column.values_at())
+        elif len(column.levels) <= _MOST_INDICATORS:
+            for k, level in enumerate(column.levels[1:], start=1):
+                summaries[f"share of {column.name}={level} in {code}"] = levels.means(
+                    column.data == k
+                )
+    derived = {
+        name: Column(name, Kind.CONTINUOUS, values[levels.ids], None)
+        for name, values in summaries.items()
+        if np.ptp(values) > 1e-9 * np.abs(values).max()
+    }
+    units = table.units
+    return replace(
+        table,
+        stand_ins={**table.stand_ins, code: derived},
+        units=units if units.clusters is not None else replace(units, clusters=levels.ids),
+    )

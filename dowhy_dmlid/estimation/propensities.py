@@ -1,0 +1,90 @@
+"""Propensities that do not come straight from a model: known ones, and those calibrated by code."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from ..arrays import Array
+from ..data.sample import Sample
+from ..interventions.level import Level
+from ..planning.chain import Classifier
+from .jobs import ClassifierJob
+from .nuisances import Nuisances
+from .program import Program
+from .rows import Rows, out_of_fold
+
+_MOST_SWEEPS = 200
+_IMPLAUSIBLE = 5.0  # standard errors
+
+
+def with_final_propensities(program: Program, nuisances: Nuisances) -> Nuisances:
+    sample, found = nuisances.sample, dict[Classifier, Array]()
+    terms = (term for quantity in program.quantities for _, term in quantity.cells())
+    specs = {spec for term in terms for step in term.chain.steps for spec in step.entering}
+    for spec in specs.union(program.estimand.population.propensities):
+        if program.learners.knows(spec):
+            found[spec] = _known(program.learners.known, spec, sample)
+    for job in program.jobs:
+        if isinstance(job, ClassifierJob) and job.level is None and job.spec in specs:
+            codes = sample.table.codes_among(job.spec.inputs)
+            if codes and not job.spec.held:
+                predicted = out_of_fold(nuisances, partial(_every_level, job.spec))
+                levels = [np.unique(sample.data(code), return_inverse=True)[1] for code in codes]
+                found[job.spec] = _calibrated(predicted, sample.data(job.spec.node), levels, sample)
+    return replace(nuisances, probabilities=found)
+
+
+def _every_level(spec: Classifier, rows: Rows) -> Array:
+    codes = range(len(rows.nuisances.sample.table[spec.node].levels))
+    return np.array([rows.probability(spec, {spec.node: Level(code)}) for code in codes])
+
+
+def _calibrated(predicted: Array, taken: Array, codes: Sequence[Array], sample: Sample) -> Array:
+    """Scale the odds within each level of a code, until it expects just the arms that it has.
+
+    The level's own effect on the outcome then cancels, and a level with one arm shows as a gap.
+    """
+    mass, indicators = sample.units.mass, np.arange(len(predicted))[:, None] == taken
+    wanted = [np.array([np.bincount(ids, mass * row) for row in indicators]) for ids in codes]
+    found = np.maximum(predicted, 1e-4)
+    for _ in range(_MOST_SWEEPS):
+        before = found
+        for ids, totals in zip(codes, wanted, strict=True):
+            expected = np.array([np.bincount(ids, mass * row) for row in found])
+            found = found * (totals / np.maximum(expected, 1e-300))[:, ids]
+            found /= found.sum(axis=0)
+        if np.abs(found - before).max() < 1e-7:
+            break
+    return found
+
+
+def _known(given: object, spec: Classifier, sample: Sample) -> Array:
+    """Both levels' probabilities. The treated level is the one that the figures fit."""
+    is_number = isinstance(given, float)
+    chance = (
+        np.full(len(sample), given) if is_number else sample.table[given].values_at(sample.source)
+    )
+    if not np.all((chance >= 0) & (chance <= 1)):
+        raise ValueError(f"model_propensity names {given!r}, which must lie from 0 to 1.")
+    taken, counts = sample.data(spec.node) == 1, sample.observations
+    seen = np.clip(np.where(taken, chance, 1 - chance), 1e-9, 1 - 1e-9)
+    benefit_of_the_doubt = 3.0 * sample.table[spec.node].is_numeric  # as log odds: 1 means treated
+    if counts @ np.log((1 - seen) / seen) > benefit_of_the_doubt:
+        chance = 1 - chance
+    surprises = counts * (taken - chance)
+    variance = counts @ (chance * (1 - chance))
+    if sample.units.clusters is not None:
+        variance = max(variance, np.sum(np.bincount(sample.units.clusters, surprises) ** 2))
+    is_impossible = np.where(taken, chance, 1 - chance) == 0
+    if abs(surprises.sum()) > _IMPLAUSIBLE * np.sqrt(variance) or is_impossible.any():
+        raise ValueError(
+            f"model_propensity={given!r} does not fit the data: it expects "
+            f"{counts @ chance:,.0f} rows with {Level(1).describe(sample.table[spec.node])}, there "
+            f"are {counts @ taken:,.0f}, and {counts @ is_impossible:,.0f} rows took a level that "
+            "it rules out. Check it, or leave it at 'auto'."
+        )
+    return np.array([1 - chance, chance])
