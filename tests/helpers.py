@@ -45,3 +45,8 @@ def assert_same(first, second, tolerance=1e-7):
     np.testing.assert_allclose(
         first.get_standard_error(), second.get_standard_error(), rtol=tolerance
     )
+
+
+def assert_holds(result, truth, widest=np.inf):
+    low, high = result.get_confidence_intervals()
+    assert low < truth < high < low + widest

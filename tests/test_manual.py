@@ -96,7 +96,7 @@ def test_there_is_no_import_circle():
 
 
 def test_only_their_own_package_asks_which_kind_an_intervention_is():
-    kinds = {kind.__name__ for kind in Intervention.__subclasses__()} | {"Rule"}
+    kinds = {kind.__name__ for kind in Intervention.__subclasses__()} | {"Rule", "Shift"}
     assert len(kinds) >= 6
     for path, tree in _trees().items():
         for node in ast.walk(tree) if path.parent.name != "interventions" else ():

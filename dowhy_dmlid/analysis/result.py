@@ -92,6 +92,9 @@ class Result:
             one_sided = [
                 name for name, lacks in zip(("'att'", "'atc'"), lacking, strict=True) if not lacks
             ]
-            ways = ["'overlap'", *one_sided * estimand.population.is_everyone, *ways]
+            population = estimand.population
+            ways[:0] = ["'overlap'"] * (
+                not population.propensities
+            ) + one_sided * population.is_everyone
         shift = "treatment_value=Shift(delta), or " * any(value.is_smoothed for value in values)
         return f"For a narrower one, use {shift}target_units={' or '.join(ways)}"

@@ -103,9 +103,8 @@ class Study:
         """The study in which any counts that ``values`` shift are numbers, not levels."""
         moved = counts_to_move(values, self.query.treatments, self.table)
         if moved and moved not in self._retyped:
-            self._retyped[moved] = Study(
-                self.query, self.table.with_continuous(moved), self.options
-            )
+            table = self.table.with_continuous(moved)
+            self._retyped[moved] = Study(self.query, table, self.options, self.learners.by_role)
         return self._retyped.get(moved, self)
 
     def regime(self, value: Any) -> Regime:
@@ -158,9 +157,8 @@ class Study:
     def resampled(self, rng: np.random.Generator, fraction: float) -> Study:
         table = replace(self.table, units=self.table.units.resampled(rng, fraction))
         seed = int(rng.integers(2**30))
-        return Study(
-            self.query, table, replace(self.options, cv=self.options.n_folds, random_state=seed)
-        )
+        options = replace(self.options, cv=self.options.n_folds, random_state=seed)
+        return Study(self.query, table, options, self.learners.by_role)
 
 
 def _propensity(nuisances: Nuisances, spec: Classifier, regime: Regime) -> Array:

@@ -16,7 +16,7 @@ from ..graph.admg import Node
 from ..inference.estimates import Estimates
 from ..inference.influence import Influence
 from ..interventions.draw import ENDS
-from ..interventions.level import Level
+from ..interventions.level import every_cell
 from ..interventions.protocol import Cell, describe
 from ..planning.plan import Plan
 from .result import Result
@@ -40,11 +40,8 @@ def _levels(plan: Plan) -> Iterator[list[tuple[Cell, dict[str, Any]]]]:
     """For each pooled factor, what picks each level alone. A continuum has two: its ends."""
     for pool in plan.pools:
         shape = [plan.size(node) for node in pool.axes]
-        alone = zip(np.ndindex(*shape), np.eye(prod(shape)).reshape(-1, *shape), strict=True)
-        yield [
-            (dict(zip(pool.axes, map(Level, codes), strict=True)), {"shares": {pool: shares}})
-            for codes, shares in alone
-        ]
+        cells, alone = every_cell(dict(zip(pool.axes, shape, strict=True))), np.eye(prod(shape))
+        yield [(cell, {"shares": {pool: alone[k].reshape(shape)}}) for k, cell in enumerate(cells)]
     for node in plan.drawn:
         yield [({node: end}, {"draws": {node: end}}) for end in ENDS]
 

@@ -14,14 +14,14 @@ from ..data.table import Table
 from ..errors import NotEstimableError
 from ..graph.admg import Node, listing
 from ..inference.means import Output
-from ..interventions.level import Level
+from ..interventions.level import Level, every_cell
 from ..interventions.protocol import describe
 from ..planning.plan import Goal
 
 
 @dataclass(frozen=True)
-class Scale:
-    """Terms work on (value − centre) / unit, so that an outcome's zero and unit do not matter."""
+class Standardisation:
+    """Terms work on (value − centre) / unit. The defaults suit an indicator."""
 
     centre: float = 0.0
     unit: float = 1.0
@@ -34,11 +34,14 @@ class Scale:
 
 @dataclass(frozen=True)
 class Outcome(ABC):
-    """A function of the ``nodes``, with a column for each output. Equal ones share their models."""
+    """A function of the ``nodes``, with one output unless it is a law.
+
+    Equal outcomes share their models, so every parameter of a subclass must be a field.
+    """
 
     nodes: tuple[Node, ...]
     outputs: tuple[Output, ...] = field(compare=False)
-    scale: Scale = field(compare=False)
+    scale: Standardisation = field(compare=False)
 
     @abstractmethod
     def values(self, sample: Sample, rows: Array | slice) -> Array:
@@ -63,7 +66,7 @@ class Mean(Outcome):
             low, high = (0.0, 1.0) if column.numbers is None else column.numbers.tolist()
             label = f"P({Level(1).describe(column)})" if column.numbers is None else str(node)
             output = Output(label, (low, high), floor=low, event_size=high - low)
-            return cls((node,), (output,), Scale(low, high - low))
+            return cls((node,), (output,), Standardisation(low, high - low))
         if not column.is_numeric:
             raise NotEstimableError(f"The outcome {node!r} is always {column.levels[0]!r}.")
         values, mass = column.values_at(sample.source), sample.units.mass
@@ -74,7 +77,9 @@ class Mean(Outcome):
             size = float(mass @ (values - low) ** 2 / (centre - low))
             output = Output(str(node), floor=low, event_size=size)
         extremes = (low - centre) / unit, (high - centre) / unit
-        return cls((node,), (output,), Scale(centre, unit, extremes, is_probability=False))
+        return cls(
+            (node,), (output,), Standardisation(centre, unit, extremes, is_probability=False)
+        )
 
     def values(self, sample: Sample, rows: Array | slice) -> Array:
         return sample.table[self.nodes[0]].values_at(sample.source[rows])[:, None]
@@ -93,11 +98,10 @@ class Law(Outcome):
                 f"A distribution needs discrete outcomes, unlike {listing(continuous)}."
             )
         axes, outputs = tuple(y for y in order if y in nodes), []
-        for codes in np.ndindex(*(len(table[y].levels) for y in axes)):
-            cell = dict(zip(axes, map(Level, codes), strict=True))
+        for cell in every_cell({y: len(table[y].levels) for y in axes}):
             values = tuple(cell[y].label(table[y]) for y in nodes)
             outputs.append(Output(f"P({describe(table, cell)})", (0, 1), values, event_size=1))
-        return cls(tuple(nodes), tuple(outputs), Scale(), axes)
+        return cls(tuple(nodes), tuple(outputs), Standardisation(), axes)
 
     def values(self, sample: Sample, rows: Array | slice) -> Array:
         shape = [len(sample.table[y].levels) for y in self.axes]

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..data.sample import Sample
-from ..estimands.outcomes import Scale
+from ..estimands.outcomes import Standardisation
 from ..graph.admg import listing
 from ..interventions.draw import Draw
 from ..interventions.level import Level
@@ -157,7 +157,7 @@ class ClassifierJob(Job):
 @dataclass(frozen=True)
 class _Rescaled:
     predict: Predictor
-    scale: Scale
+    scale: Standardisation
 
     def __call__(self, columns: Sequence[Array]) -> Array:
         return self.scale.apply(self.predict(columns))
@@ -172,8 +172,8 @@ class RegressionJob(Job):
     step: int
 
     @property
-    def _scale(self) -> Scale:
-        return Scale() if self.term.chain.outcome is None else self.term.outcome.scale
+    def _scale(self) -> Standardisation:
+        return Standardisation() if self.term.chain.outcome is None else self.term.outcome.scale
 
     @property
     def is_of_raw_outcome(self) -> bool:
@@ -255,11 +255,11 @@ class RatioJob(SurpriseJob):
 
     @property
     def _trained_on(self) -> Intervention:
-        return Draw(1, 1) if self.value.ratio_variant is None else self.value
+        return Draw(1, 1) if self.value.natural is None else self.value
 
     def describe(self, sample: Sample) -> str:
         moved = describe(sample.table, {self.spec.node: self.value})
-        target = self.spec.node if self.value.ratio_variant is None else moved
+        target = self.spec.node if self.value.natural is None else moved
         return f"model_propensity: density ratio of {self._formula(target)}"
 
     def predictions(self, rows: Rows) -> dict[str, Array]:

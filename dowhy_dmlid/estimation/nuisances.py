@@ -48,7 +48,8 @@ class Learners:
         return spec, outcome, tuple(term.cell[index] for index in later)
 
     def ratio_key(self, spec: DensityRatio, value: Intervention) -> Key:
-        return spec, value.ratio_variant
+        """Values that ignore the row's own all share the ratio against the marginal law."""
+        return spec, None if value.natural is None else value
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,7 +14,7 @@ from ..estimands.estimand import Estimand
 from ..graph.admg import listing
 from ..identification.formula import node_of
 from ..interventions.draw import ENDS
-from ..interventions.level import Level
+from ..interventions.level import every_cell
 from ..interventions.protocol import Intervention, describe
 from ..planning.chain import Classifier
 from ..planning.plan import Plan
@@ -155,5 +155,4 @@ class Program:
                 counts = np.bincount(arms[train], sample.observations[train], n_arms)
                 if counts.min() < _FEWEST_ROWS_IN_AN_ARM:
                     return job
-        cells = (zip(sizes, map(Level, c), strict=True) for c in np.ndindex(*sizes.values()))
-        return replace(job, training_rows=tuple(map(dict, cells)))
+        return replace(job, training_rows=every_cell(sizes))

@@ -32,13 +32,13 @@ def with_final_propensities(program: Program, nuisances: Nuisances) -> Nuisances
         if isinstance(job, ClassifierJob) and job.level is None and job.spec in specs:
             codes = sample.table.codes_among(job.spec.inputs)
             if codes and not job.spec.held:
-                predicted = out_of_fold(nuisances, partial(_every_level, job.spec))
+                predicted = out_of_fold(nuisances, partial(_all_probabilities, job.spec))
                 levels = [np.unique(sample.data(code), return_inverse=True)[1] for code in codes]
                 found[job.spec] = _calibrated(predicted, sample.data(job.spec.node), levels, sample)
     return replace(nuisances, probabilities=found)
 
 
-def _every_level(spec: Classifier, rows: Rows) -> Array:
+def _all_probabilities(spec: Classifier, rows: Rows) -> Array:
     codes = range(len(rows.nuisances.sample.table[spec.node].levels))
     return np.array([rows.probability(spec, {spec.node: Level(code)}) for code in codes])
 

@@ -13,9 +13,8 @@ from ..estimands.outcomes import Outcome
 from ..graph.admg import Node
 from ..identification.formula import Natural
 from ..interventions.draw import CENTRAL
-from ..interventions.level import Level
+from ..interventions.level import every_cell
 from ..interventions.protocol import Cell, Intervention, Regime
-from ..interventions.shift import NATURAL
 from ..planning.chain import Chain
 from ..planning.circuit import Leaf, Operation
 from ..planning.plan import Goal, Plan
@@ -49,9 +48,8 @@ class Quantity:
             return
         for leaf in self.plan.leaves:
             fixed = {**self.fixed, **{node: self.draws.get(node, CENTRAL) for node in leaf.drawn}}
-            for codes in product(*(range(self.plan.size(index)) for index in leaf.axes)):
-                cell = fixed | dict(zip(leaf.axes, map(Level, codes), strict=True))
-                yield leaf, TermCell(leaf.chain, cell, self.outcome)
+            for cell in every_cell({index: self.plan.size(index) for index in leaf.axes}):
+                yield leaf, TermCell(leaf.chain, fixed | cell, self.outcome)
 
 
 def quantities_of(estimand: Estimand, planner: Planner) -> list[Quantity]:
@@ -63,8 +61,12 @@ def quantities_of(estimand: Estimand, planner: Planner) -> list[Quantity]:
     quantities = []
     for regime, outcome in product(estimand.regimes, estimand.outcomes):
         goal = replace(outcome.goal(planner.query.treatments), keep=keep)
+        if len(outcome.outputs) > 1 and not goal.law:
+            raise ValueError("A regression has one target: give an Outcome for each column.")
         plan = _plan(goal, regime, observed, planner)
-        natural = dict.fromkeys(plan.goal.shifted if plan else (), NATURAL) | dict(observed)
+        natural = {x: v.natural for x, v in regime.items() if v.natural is not None} | dict(
+            observed
+        )
         fixed = dict([*regime.items(), *((Natural(x), v) for x, v in natural.items())])
         quantities.append(Quantity(outcome, plan, fixed))
     return quantities

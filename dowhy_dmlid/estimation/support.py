@@ -12,7 +12,7 @@ from ..data.sample import Sample
 from ..errors import NotEstimableError
 from ..graph.admg import Node
 from ..identification.formula import node_of
-from ..interventions.level import Level
+from ..interventions.level import Level, every_cell
 from ..interventions.protocol import Cell, Intervention, describe, follows
 from ..planning.variables import Kind
 from .chain_rule import Linearised
@@ -21,7 +21,7 @@ from .program import Program
 from .quantities import Quantity, TermCell
 
 FEWEST_ROWS_IN_A_DENOMINATOR = 5
-_ROWS_PER_INPUT, _FEW_INPUTS = 3, 10
+_ROWS_PER_INPUT, _FEW_INPUTS = 4, 10
 _ROWS_BEYOND_CHANCE = 5  # an empty cell that should hold fewer may be empty by luck
 
 
@@ -90,11 +90,11 @@ def denominator_overlap(
     assert quantity.plan is not None
     n_rows, counts = sample.units.n_rows, sample.units.counts * focus
     for operation, (values, floored, importances) in formula.denominators.items():
-        for k, codes in enumerate(np.ndindex(*map(quantity.plan.size, operation.axes))):
+        for k, levels in enumerate(every_cell({i: quantity.plan.size(i) for i in operation.axes})):
             if averaging @ importances[:, k] * np.sqrt(n_rows) < 1:
                 continue
             cell = {i: quantity.fixed[i] for i in operation.describes if i in quantity.fixed}
-            cell.update(zip(operation.axes, map(Level, codes), strict=True))
+            cell.update(levels)
             need = f"the denominator for {describe(sample.table, cell)}"
             size = float(averaging @ values[:, k])
             if size * n_rows < FEWEST_ROWS_IN_A_DENOMINATOR:

@@ -11,6 +11,7 @@ from ..arrays import Array
 from ..data.columns import Column
 from ..data.marginal import Marginal
 from ..data.sample import Sample
+from ..data.table import Table
 from ..errors import NotEstimableError
 from ..graph.admg import Node
 from .dose_smoother import DoseSmoother
@@ -34,6 +35,20 @@ class Dose(Intervention):
     def describe(self, column: Column) -> str:
         return f"{column.name}={self.value:g}"
 
+    def check(self, table: Table, node: Node) -> None:
+        dose, marginal, n_rows = self.value, table.marginal(node), table.units.n_rows
+        if supported(marginal, dose, n_rows):
+            return
+        inside = marginal.values[supported(marginal, marginal.values, n_rows)]
+        if not len(inside):
+            raise NotEstimableError(f"{n_rows:.0f} rows are too few for a continuous treatment.")
+        gap = ", but for a gap around that value" * bool(inside[0] < dose < inside[-1])
+        raise NotEstimableError(
+            f"{node}={dose:g} is outside the data's support, which is {inside[0]:.4g} to "
+            f"{inside[-1]:.4g}{gap}: elsewhere there are too few rows. Choose control_value and "
+            "treatment_value within it, or use treatment_value=Shift(delta)."
+        )
+
     def displacement(self, mean: float) -> float:
         return self.value - mean
 
@@ -52,17 +67,3 @@ def supported(marginal: Marginal, doses: Any, n_rows: float) -> Any:
     ends = np.searchsorted(marginal.scaled(marginal.values), [scaled - reach, scaled + reach])
     near = np.diff(np.r_[0, marginal.cumulative][ends], axis=0)[0] * n_rows
     return marginal.holds(doses) & (near >= _FEWEST_ROWS_NEAR_A_DOSE - 0.5)
-
-
-def require_rows_near(column: Column, dose: float, marginal: Marginal, n_rows: float) -> None:
-    if supported(marginal, dose, n_rows):
-        return
-    inside = marginal.values[supported(marginal, marginal.values, n_rows)]
-    if not len(inside):
-        raise NotEstimableError(f"{n_rows:.0f} rows are too few for a continuous treatment.")
-    gap = ", but for a gap around that value" * bool(inside[0] < dose < inside[-1])
-    raise NotEstimableError(
-        f"{column.name}={dose:g} is outside the data's support, which is {inside[0]:.4g} to "
-        f"{inside[-1]:.4g}{gap}: elsewhere there are too few rows. Choose control_value and "
-        "treatment_value within it, or use treatment_value=Shift(delta)."
-    )

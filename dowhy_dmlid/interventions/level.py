@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+
+import numpy as np
 
 from ..arrays import Array
 from ..data.columns import Column
 from ..data.sample import Sample
 from ..graph.admg import Node
+from ..identification.formula import Index
 from .protocol import Intervention
 
 
@@ -24,3 +28,8 @@ class Level(Intervention):
 
     def describe(self, column: Column) -> str:
         return f"{column.name}={self.label(column)!r}"
+
+
+def every_cell(sizes: Mapping[Index, int]) -> list[dict[Index, Intervention]]:
+    """Each combination of levels, with the last variable's changing fastest."""
+    return [dict(zip(sizes, map(Level, c), strict=True)) for c in np.ndindex(*sizes.values())]

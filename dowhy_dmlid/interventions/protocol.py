@@ -4,20 +4,25 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
+
+import numpy as np
 
 from ..arrays import Array
 from ..data.columns import Column
 from ..data.marginal import Marginal
 from ..data.sample import Sample
 from ..data.table import Table
+from ..errors import NotEstimableError
 from ..graph.admg import Node, listing
 from ..identification.formula import Index, node_of
 from ..identification.query import Query
 from ..learners.base import Learner, Task
 from ..learners.density_ratio import DensityRatioModel, Surprise, fit_density_ratio
 from ..planning.plan import Goal
+
+_MOST_MOVED_OUTSIDE = 0.25
 
 
 @dataclass(frozen=True)
@@ -33,11 +38,12 @@ class Residuals:
 
 
 class Intervention(ABC):
-    """A frozen value: equal interventions share their models. Only two methods are required.
+    """A frozen dataclass: equal interventions share their models.
 
-    The column's type decides how a step weights its rows. With levels, the Riesz weight is
-    1{row took ``values``} / propensity. Without, it is a density ratio, which the methods from
-    ``ratio_variant`` on describe. Their defaults suit a value that ignores the row's own.
+    A value that ignores the row's own treatment needs only ``values`` and ``label``. If the column
+    has levels its Riesz weight is 1{row took ``values``} / propensity, and otherwise a density
+    ratio against the column's marginal law. One that moves the row's own value derives from
+    ``Movement``.
     """
 
     is_level: ClassVar[bool] = False  # some rows were seen under it: "the treated" has a meaning
@@ -54,6 +60,10 @@ class Intervention(ABC):
     def describe(self, column: Column) -> str:
         return f"{column.name} {self.label(column)}"
 
+    def check(self, table: Table, node: Node) -> None:
+        """Refuse, before any fit, values that the table does not support."""
+        return
+
     def acts_on(self, goal: Goal, node: Node, query: Query) -> bool:
         """If no intervention of a regime acts, each row's own outcome is its score."""
         return True
@@ -67,8 +77,8 @@ class Intervention(ABC):
         return 0.0
 
     @property
-    def ratio_variant(self) -> Hashable:
-        """Interventions with one variant share a fitted density ratio."""
+    def natural(self) -> Intervention | None:
+        """The one of its kind that leaves the treatment alone, if it reads the row's own value."""
         return None
 
     def n_ratio_fits(self, sample: Sample, node: Node) -> int:
@@ -86,16 +96,80 @@ class Intervention(ABC):
         return 1.0
 
     def following(self, previous: Intervention | None, here: Intervention | None) -> Intervention:
-        """Itself, for rows that show the variable as ``previous`` left it, now held at ``here``."""
+        """What does its job on rows whose column now means "after ``previous``".
+
+        ``here`` is where the column is held already. For either, None is "as observed".
+        """
         return self
 
     def origin(self, here: Intervention | None) -> Intervention | None:
-        """Where a value that it puts at ``here`` came from. None is the row's own value."""
+        """What takes a row to the value that this intervention would move to ``here``."""
         return here
 
     def smoothed(self, residuals: Residuals) -> tuple[Array, float]:
         """The step's final weights, and a constant to add to every score."""
         return residuals.weights, 0.0
+
+
+class Movement(Intervention):
+    """A one-to-one map of a continuous treatment's own value. See ``Shift``.
+
+    Those of one kind must compose and invert, since a term may step to the moved value and back.
+    The engine has no such weights for levels: it treats a count that is moved as continuous.
+    """
+
+    @property
+    @abstractmethod
+    def natural(self) -> Movement: ...
+
+    @abstractmethod
+    def moved(self, values: Array) -> Array: ...
+
+    @abstractmethod
+    def then(self, other: Any) -> Movement:
+        """This one followed by another of its kind."""
+
+    @abstractmethod
+    def inverse(self) -> Movement: ...
+
+    def values(self, sample: Sample, node: Node, rows: Array | slice) -> Array:
+        return self.moved(sample.data(node, rows))
+
+    def check(self, table: Table, node: Node) -> None:
+        if self == self.natural:
+            return
+        marginal = table.marginal(node)
+        outside = marginal.shares @ ~marginal.holds(self.moved(marginal.values))
+        if outside > _MOST_MOVED_OUTSIDE:
+            low, high = marginal.values[[0, -1]]
+            raise NotEstimableError(
+                f"{self!r} takes {outside:.0%} of the rows out of the range of {node}, {low:.4g} "
+                f"to {high:.4g}. Choose a smaller move, or compare two values."
+            )
+
+    def acts_on(self, goal: Goal, node: Node, query: Query) -> bool:
+        return self != self.natural and node in query.graph.ancestors(goal.outcomes)
+
+    def condition(self, goal: Goal, node: Node, query: Query) -> Goal:
+        acts = self.acts_on(goal, node, query)
+        return replace(goal, shifted=goal.shifted | {node}) if acts else goal
+
+    def displacement(self, mean: float) -> float:
+        return float(self.moved(np.array(mean))) - mean
+
+    def fit_ratio(
+        self, learner: Learner, task: Task, surprise: Surprise, sample: Sample, node: Node
+    ) -> DensityRatioModel:
+        return fit_density_ratio(learner, task, surprise, self.moved(task.target))
+
+    def following(self, previous: Intervention | None, here: Intervention | None) -> Movement:
+        return self._own(here).then(self._own(previous).inverse()).then(self)
+
+    def origin(self, here: Intervention | None) -> Movement:
+        return self._own(here).then(self.inverse())
+
+    def _own(self, other: Intervention | None) -> Movement:
+        return other if isinstance(other, Movement) else self.natural
 
 
 Regime = Mapping[Node, Intervention]  # also any inputs that are held instead of read from the rows

@@ -16,11 +16,11 @@ from ..errors import NotEstimableError
 from ..graph.admg import Node, Nodes, listing
 from ..identification.policies import with_rules
 from ..identification.query import Query
-from .dose import Dose, require_rows_near
+from .dose import Dose
 from .level import Level
-from .protocol import Intervention, Regime
+from .protocol import Intervention, Movement, Regime
 from .rule import Rule, applied
-from .shift import Shift, require_room
+from .shift import Shift
 
 
 def by_treatment(value: Any, treatments: Sequence[Node]) -> dict[Node, Any]:
@@ -39,28 +39,29 @@ def by_treatment(value: Any, treatments: Sequence[Node]) -> dict[Node, Any]:
 
 
 def control_for(control_value: Any, treatment_value: Any, treatments: Sequence[Node]) -> Any:
-    """Against a shift, DoWhy's default control of 0 is a shift of 0."""
+    """Against a movement such as a shift, DoWhy's default control of 0 is the natural course."""
     treated, control = (by_treatment(v, treatments) for v in (treatment_value, control_value))
-    shifts = all(isinstance(value, Shift) for value in treated.values())
+    moves = all(isinstance(value, Movement) for value in treated.values())
     zeros = all(isinstance(value, Real) and value == 0 for value in control.values())
-    return Shift(0) if shifts and zeros else control_value
+    return treated[treatments[0]].natural if moves and zeros else control_value
 
 
 def counts_to_move(values: Sequence[Any], treatments: Sequence[Node], table: Table) -> Nodes:
     """The treatments with levels that these values need as numbers."""
-    given = [by_treatment(value, treatments) for value in values]
-    moved = [x for x in treatments if any(isinstance(g[x], Shift) and g[x].delta for g in given)]
-    for x in (x for x in moved if not table[x].is_numeric or len(table[x].levels) in (1, 2)):
-        raise NotEstimableError(
-            f"A Shift needs a quantity, but {x!r} is binary or holds labels. Give two of its "
-            "levels as control_value and treatment_value."
-        )
+    given = (pair for value in values for pair in by_treatment(value, treatments).items())
+    moved = [x for x, value in given if isinstance(value, Movement) and value != value.natural]
+    for x in moved:
+        if not table[x].is_numeric or len(table[x].levels) in (1, 2):
+            raise NotEstimableError(
+                f"A Shift needs a quantity, but {x!r} is binary or holds labels. Give two of its "
+                "levels as control_value and treatment_value."
+            )
     return frozenset(x for x in moved if table[x].levels)
 
 
 def regime_of(value: Any, query: Query, table: Table) -> Regime:
     given = by_treatment(value, query.treatments)
-    if len({isinstance(value, Shift) for value in given.values()}) > 1:
+    if len({isinstance(value, Movement) for value in given.values()}) > 1:
         raise NotEstimableError(
             f"{value!r} shifts some treatments and sets others. What can work: a Shift for each "
             "of them, with Shift(0) for those left as they are, or a value for each."
@@ -71,6 +72,8 @@ def regime_of(value: Any, query: Query, table: Table) -> Regime:
     regime: dict[Node, Intervention] = {}
     for x in with_rules(query.graph, reads).sorted(given):
         regime[x] = _intervention(given[x], x, table, regime, x in query.effective)
+        if x in query.effective or regime[x].natural is not None:
+            regime[x].check(table, x)
     return {x: regime[x] for x in query.treatments}
 
 
@@ -85,9 +88,7 @@ def _intervention(
             f"The treatment {x!r} holds times, which have no one unit. Convert it to a number in "
             "the unit that you mean, such as days."
         )
-    if isinstance(value, Shift):
-        if value.delta:
-            require_room(column, value, table.marginal(x))
+    if isinstance(value, Intervention):
         return value
     if isinstance(value, Rule):
         return applied(value, column, table, earlier)
@@ -97,8 +98,6 @@ def _intervention(
         raise ValueError(
             f"The treatment {x!r} is continuous: give a number or a Shift, not {value!r}."
         )
-    if matters:
-        require_rows_near(column, float(value), table.marginal(x), table.units.n_rows)
     return Dose(float(value))
 
 
@@ -116,8 +115,8 @@ def typical_regimes(query: Query, table: Table, shifted: Nodes) -> list[Regime]:
 
 def simulated(value: Any, natural: Array, earlier: Mapping[str, Array]) -> Any:
     """What a simulated variable becomes under the user's ``value``."""
-    if isinstance(value, Shift):
-        return natural + value.delta
+    if isinstance(value, Movement):
+        return value.moved(natural)
     if isinstance(value, Rule):
         return 1 * np.asarray(value.function(pd.DataFrame(earlier)[list(value.inputs)]))
     return value

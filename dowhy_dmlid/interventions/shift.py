@@ -2,27 +2,21 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from math import isfinite
 from numbers import Real
 
 from ..arrays import Array
 from ..data.columns import Column
-from ..data.marginal import Marginal
 from ..data.sample import Sample
-from ..errors import NotEstimableError
 from ..graph.admg import Node
-from ..identification.query import Query
 from ..learners.base import Learner, Task
 from ..learners.density_ratio import DensityRatioModel, Surprise, fit_shift_ratio, stretch
-from ..planning.plan import Goal
-from .protocol import Intervention
-
-_MOST_SHIFTED_OUTSIDE = 0.25
+from .protocol import Movement
 
 
 @dataclass(frozen=True)
-class Shift(Intervention):
+class Shift(Movement):
     """Each unit's own treatment, moved by ``delta``. ``Shift(0)`` is the natural course.
 
     Give it as ``treatment_value``. The treatment must be a quantity with more than two values.
@@ -43,25 +37,21 @@ class Shift(Intervention):
         if not isinstance(delta, Real) or not isfinite(delta):
             raise ValueError(f"A Shift needs a finite number, not {delta!r}.")
 
-    def values(self, sample: Sample, node: Node, rows: Array | slice) -> Array:
-        return sample.data(node, rows) + self.delta
+    @property
+    def natural(self) -> Shift:
+        return Shift(0)
+
+    def moved(self, values: Array) -> Array:
+        return values + self.delta
+
+    def then(self, other: Shift) -> Shift:
+        return Shift(self.delta + other.delta)
+
+    def inverse(self) -> Shift:
+        return Shift(-self.delta)
 
     def label(self, column: Column) -> str:
         return f"shifted by {self.delta:g}" if self.delta else "as observed"
-
-    def acts_on(self, goal: Goal, node: Node, query: Query) -> bool:
-        return bool(self.delta) and node in query.graph.ancestors(goal.outcomes)
-
-    def condition(self, goal: Goal, node: Node, query: Query) -> Goal:
-        acts = self.acts_on(goal, node, query)
-        return replace(goal, shifted=goal.shifted | {node}) if acts else goal
-
-    def displacement(self, mean: float) -> float:
-        return self.delta
-
-    @property
-    def ratio_variant(self) -> float:
-        return self.delta
 
     def n_ratio_fits(self, sample: Sample, node: Node) -> int:
         """A short shift is also learned from a longer one."""
@@ -73,27 +63,3 @@ class Shift(Intervention):
     ) -> DensityRatioModel:
         is_short = self.n_ratio_fits(sample, node) > 1
         return fit_shift_ratio(learner, task, surprise, self.delta, is_short)
-
-    def following(self, previous: Intervention | None, here: Intervention | None) -> Shift:
-        return Shift(_delta(here) + self.delta - _delta(previous))
-
-    def origin(self, here: Intervention | None) -> Shift:
-        return Shift(_delta(here) - self.delta)
-
-
-NATURAL = Shift(0)
-
-
-def _delta(value: Intervention | None) -> float:
-    return value.delta if isinstance(value, Shift) else 0.0
-
-
-def require_room(column: Column, shift: Shift, marginal: Marginal) -> None:
-    outside = marginal.shares @ ~marginal.holds(marginal.values + shift.delta)
-    if outside > _MOST_SHIFTED_OUTSIDE:
-        low, high = marginal.values[[0, -1]]
-        raise NotEstimableError(
-            f"Shift({shift.delta:g}) takes {outside:.0%} of the rows out of the range of "
-            f"{column.name}, {low:.4g} to {high:.4g}. Choose a smaller shift, or compare "
-            "two values."
-        )

@@ -103,7 +103,7 @@ class Plan:
         goal = self.goal
         sides = equations(self.formula, goal.treatments, goal.outcomes, context=self.context)
         sides += [
-            (str(x), f"{x}' + shift, averaged over the natural value {x}'")
+            (str(x), f"{x}' as moved, averaged over the natural value {x}'")
             for x in goal.treatments
             if x in goal.shifted
         ]
