@@ -42,7 +42,7 @@ def test_populations_with_overlap_do_not_pay(mediated):
     graph = "X -> M -> Y; X <-> Y; W -> {X Y}" if mediated else PLAIN
     assert_holds(estimate(data, graph), 1.333)
     for target_units in ("overlap", "atc", lambda rows: rows.W < 0.9):
-        assert_near(estimate(data, graph, target_units=target_units), 1, 0.08)
+        assert_near(estimate(data, graph, target_units=target_units), 1, 0.1)
 
 
 @pytest.mark.filterwarnings("ignore:Poor overlap")

@@ -65,11 +65,11 @@ def score(
     allowance = None
     if any(part.bounds is not None for part in parts):
         bounds = [
-            np.zeros((2, *p.scores.shape), np.float32) if p.bounds is None else p.bounds
+            np.zeros((3, *p.scores.shape), np.float32) if p.bounds is None else p.bounds
             for p in parts
         ]
         allowance = Allowance(
-            np.concatenate(bounds, axis=2), *map(joined, ("abruptness", "span", "clustering"))
+            np.concatenate(bounds, axis=2), *map(joined, ("span", "clustering"))
         )
     everyone = Influence(joined("scores"), presence, sample.units, joined("weights"), allowance)
     plug_in, rows = joined("plug_in"), mass * weighting.rows
@@ -86,7 +86,7 @@ class _Sums:
         k, scale = len(quantity.outcome.outputs), quantity.outcome.scale
         self.scores, self.plug_in, self.weights = np.zeros((3, n, k))
         self.bounds: Array | None = None
-        self.abruptness, self.clustering = np.zeros(k), np.ones(k)
+        self.clustering = np.ones(k)
         self.unit, self.span = scale.unit, np.full(k, scale.unit * np.ptp(scale.extremes) or 1.0)
         self.overlap: list[Overlap] = []
 
@@ -157,9 +157,8 @@ class _Sums:
         self.plug_in += slopes * (term.plug_in - centre)[:, None]
         self.weights += slopes * term.weight[:, None]
         if term.bounds is not None:
-            ends = term.bounds[..., None] * (self.unit * slopes).astype(np.float32)
-            self._allow(np.array([np.minimum(*ends), np.maximum(*ends)]))
-            self.abruptness = np.maximum(self.abruptness, term.abruptness)
+            *ends, abrupt = term.bounds[..., None] * (self.unit * slopes).astype(np.float32)
+            self._allow(np.array([np.minimum(*ends), np.maximum(*ends), np.abs(abrupt)]))
             self.clustering = np.maximum(self.clustering, term.clustering)
 
     def _allow(self, bounds: Array) -> None:
@@ -178,6 +177,6 @@ class _Sums:
         self.overlap += records
         gaps = [record.gap for record in records if record.gap is not None and record.gap.any()]
         if gaps:
-            extremes = np.reshape(quantity.outcome.scale.extremes, (2, 1, 1))
-            room = extremes - np.clip(formula.result, *quantity.outcome.scale.extremes)
-            self._allow(self.unit * room * np.any(gaps, axis=0)[:, None])
+            extremes = quantity.outcome.scale.extremes
+            low, high = (end - np.clip(formula.result, *extremes) for end in extremes)
+            self._allow(self.unit * np.array([low, high, 0 * low]) * np.any(gaps, axis=0)[:, None])

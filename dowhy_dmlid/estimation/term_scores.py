@@ -8,7 +8,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..data.sample import Sample
-from .gaps import gap_of
+from .gaps import Gap, gap_of
 from .overlap import Overlap
 from .traces import Trace
 
@@ -19,8 +19,7 @@ class TermScore:
     score: Array
     weight: Array  # on the row's outcome
     overlap: list[Overlap] = field(default_factory=list)
-    bounds: Array | None = None  # on each row's error from extrapolating: below and above
-    abruptness: float = 0.0
+    bounds: Array | None = None  # as those of an Allowance, but for this one term
     clustering: float = 1.0
 
     @classmethod
@@ -34,14 +33,14 @@ class TermScore:
             record, gap = Overlap.of(step, term.cell, sample, focus), gap_of(step, sample)
             if gap is not None:
                 record = replace(record, gap=(gap.shares > 0.5 * step.arrived) & focus)
-                found.allow(gap.shares, step.value, extremes)
-                found.abruptness = max(found.abruptness, gap.abruptness)
+                found.allow(gap, step.value, extremes)
                 found.clustering = max(found.clustering, gap.clustering)
             found.overlap += [record] * bool(record.n_rows)
         return found
 
-    def allow(self, shares: Array, predicted: Array, extremes: Array) -> None:
-        """For these shares of each row, the truth may be anything between the ``extremes``."""
+    def allow(self, gap: Gap, predicted: Array, extremes: Array) -> None:
+        """In the gap, the truth may be anything between the ``extremes``."""
         room = extremes[:, None].astype(np.float32) - predicted
-        bounds = shares * np.array([np.minimum(room[0], 0), np.maximum(room[1], 0)])
+        low, high = np.minimum(room[0], 0), np.maximum(room[1], 0)
+        bounds = gap.shares * np.array([low, high, gap.abruptness * (high - low)])
         self.bounds = bounds if self.bounds is None else self.bounds + bounds

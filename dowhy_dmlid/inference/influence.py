@@ -22,18 +22,17 @@ class Allowance:
     """How far the truth may lie from the scores of rows that have no counterpart.
 
     Such errors do not average out. A thin tail also leaves a gap, by luck, so a gap counts by its
-    size and by its ``abruptness``, from 0 to 1.
+    size, and sooner if it is abrupt.
     """
 
-    bounds: Array  # below and above × rows × columns
-    abruptness: Array  # for each column, as are the next two
-    span: Array  # of the outcome
+    bounds: Array  # below, above, and the part of that width from abrupt gaps × rows × columns
+    span: Array  # of each column's outcome
     clustering: Array  # rows that are worth one independent row
 
     @classmethod
     def in_full(cls, bounds: Array) -> Allowance:
         ones = np.ones(bounds.shape[-1])
-        return cls(bounds, ones, 0 * ones, ones)
+        return cls(np.concatenate([bounds, np.diff(bounds, axis=0)]), 0 * ones, ones)
 
 
 @dataclass(frozen=True)
@@ -94,15 +93,16 @@ class Influence:
     def _counted(self) -> Array:
         """The share of each column's allowance that is beyond luck."""
         assert self.allowance is not None
-        low, high = self.units.mass @ self.allowance.bounds / self.size
+        low, high, abrupt = self.units.mass @ self.allowance.bounds / self.size
         scale = np.sqrt(self._weight_products.diagonal() * self.allowance.clustering)
-        size = (high - low) / np.maximum(self.allowance.span * scale, 1e-200)
-        gradual, abrupt = (np.interp(size, ends, (0, 1)) for ends in (_GRADUAL_GAP, _ABRUPT_GAP))
-        return np.maximum(gradual, abrupt * self.allowance.abruptness)
+        scale = np.maximum(self.allowance.span * scale, 1e-200)
+        by_abruptness = np.interp(abrupt / scale, _ABRUPT_GAP, (0, 1)) * abrupt
+        by_size = np.interp((high - low) / scale, _GRADUAL_GAP, (0, 1))
+        return np.maximum(by_size, by_abruptness / np.maximum(high - low, 1e-300))
 
     @property
     def row_bias(self) -> Array | None:
-        return None if self.allowance is None else self.allowance.bounds * self._counted
+        return None if self.allowance is None else self.allowance.bounds[:2] * self._counted
 
     def covariance(self, function: Array) -> Array:
         """Of the means of any influence functions on these rows."""
