@@ -9,6 +9,7 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from .graph.admg import Node, listing
 from .learners.auto import AutoLearner
@@ -44,6 +45,8 @@ class Options:
             settle("model_propensity", chance := float(self.model_propensity))
             if not 0 < chance < 1:
                 raise ValueError(f"model_propensity must be between 0 and 1, not {chance}.")
+        if isinstance(self.model_propensity, np.ndarray | pd.Series):
+            raise ValueError("Put known propensities in a column, and name it as model_propensity.")
         self.learners()
         if isinstance(self.cv, Iterable) and not isinstance(self.cv, str):
             settle("cv", list(self.cv))

@@ -38,11 +38,16 @@ def test_known_propensities(labels):
 
 @pytest.mark.parametrize(
     ("given", "message"),
-    [(0.1, "does not fit the data"), (1.5, "between 0 and 1"), ("W", "must lie from 0 to 1")],
+    [
+        (0.1, "does not fit the data"),
+        ("q", "does not fit the data"),
+        (1.5, "between 0 and 1"),
+        ("W", "must lie from 0 to 1"),
+    ],
 )
 def test_a_known_propensity_is_checked(given, message):
     with pytest.raises(ValueError, match=message):
-        estimate(plain(), params={"model_propensity": given})
+        estimate(plain().assign(q=lambda rows: expit(-rows.W)), params={"model_propensity": given})
 
 
 @pytest.mark.parametrize("treated", [0.5, 0.1])

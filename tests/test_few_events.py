@@ -70,3 +70,13 @@ def test_a_few_purchases_are_few_events():
     x = 1 * (np.arange(2000) < 60)
     y = (1 - x) * (rng.random(2000) < 0.02) * rng.exponential(50, 2000)
     assert estimate(pd.DataFrame({"X": x, "Y": y}), "X -> Y").effects.p_value.item() > 0.2
+
+
+def test_other_readings_do_not_forget_that_events_are_few():
+    data = pd.DataFrame({"W": np.linspace(0, 1, 2000), "X": np.arange(2000) % 20 == 1})
+    data["Y"] = np.arange(2000) % 100 == 0
+    result = estimate(data, "{W X} -> Y", params={"num_simulations": 10})
+    assert result.get_confidence_intervals(method="bootstrap")[1] > 0.02
+    with pytest.raises(NotEstimableError, match="under 10 events"):
+        result.cate("W")
+    assert estimate(data.assign(Y=False), "{W X} -> Y").get_confidence_intervals()[1] > 0.03

@@ -111,3 +111,9 @@ def test_cate_has_a_size_limit():
     data = plain(4000).assign(G=[f"shop {k % 600}" for k in range(4000)])
     with pytest.raises(NotEstimableError, match=r"599 terms.*limit is 500"):
         estimate(data, PLAIN + "; W -> G").cate("G")
+
+
+def test_a_misspelt_column_of_a_target_table_is_not_dropped():
+    data = cornered()
+    with pytest.raises(ValueError, match=r"column 'w'.*'W'"):
+        estimate(data, PLAIN + "; V -> Y", target_units=data[["V"]].assign(w=1.0))

@@ -24,6 +24,7 @@ from sklearn.linear_model import (
     LogisticRegression,
     LogisticRegressionCV,
     Ridge,
+    RidgeCV,
 )
 from sklearn.metrics import make_scorer, mean_squared_error
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold
@@ -54,6 +55,10 @@ LEARNERS = {
             RandomForestClassifier(3, min_samples_leaf=60),
             scoring="neg_log_loss",
         ),
+    ),
+    "default scoring": (
+        RidgeCV(),
+        make_pipeline(StandardScaler(), LogisticRegressionCV(Cs=2, cv=2)),
     ),
     "pipeline": tuple(make_pipeline(StandardScaler(), m) for m in (Ridge(), LogisticRegression())),
     "stacking": (StackingRegressor(REGRESSORS, cv=2), StackingClassifier(CLASSIFIERS, cv=2)),

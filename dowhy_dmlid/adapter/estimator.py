@@ -6,6 +6,7 @@ import copy
 import warnings
 import weakref
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -188,7 +189,7 @@ class DMLIDEstimator(CausalEstimator):
             )
         names = dict.fromkeys([*query.observed, *options.extra_columns])
         table = Table.of(frame, names, query.outcomes, options.variable_types, given)
-        study = Study(query, table, options)
+        study = Study(query, replace(table, has_all_codes=self._refit is not None), options)
         counted: Any = given.get("freq_weight")
         if np.ndim(counted) == 0 and counted in query.graph.ancestors(query.outcomes):
             raise ValueError(f"freq_weight names {counted!r}, which is also a node of the graph.")
@@ -307,7 +308,9 @@ class DMLIDEstimator(CausalEstimator):
                 draws - draws.mean(axis=0), [(1 - level) / 2, (1 + level) / 2], axis=0
             )
             difference = self.effect.contrast.difference
-            low, high = difference.value + difference.bias + ends
+            lower, upper = difference.value + difference.bias + ends
+            few = self.effect.contrast.has_few_events  # resampling cannot show what was not seen
+            low, high = np.where(few, [np.fmin(low, lower), np.fmax(high, upper)], [lower, upper])
         return unwrapped(low), unwrapped(high)
 
     def test_significance(
@@ -318,7 +321,8 @@ class DMLIDEstimator(CausalEstimator):
         if draws is None:
             return {"p_value": unwrapped(self.effect.contrast.p_value)}
         as_extreme = np.abs(draws - draws.mean(axis=0)) >= difference.distance_from_zero
-        return {"p_value": unwrapped((1 + as_extreme.sum(axis=0)) / (1 + len(draws)))}
+        p_value, contrast = (1 + as_extreme.sum(axis=0)) / (1 + len(draws)), self.effect.contrast
+        return {"p_value": unwrapped(np.fmax(p_value, contrast.p_value * contrast.has_few_events))}
 
     def evaluate_effect_strength(
         self, data: Any, estimate: DMLIDEstimate

@@ -26,6 +26,7 @@ from .modifiers import Modifier, Modifiers, subgroups
 from .result import Result
 
 _FEWEST_UNITS_IN_AN_ARM = 5
+_FEWEST_EVENTS = 10
 _MOST_SUBGROUPS = 1000
 _MOST_TERMS, _MOST_TERM_VALUES = 500, 200_000_000  # of a final stage; the latter is rows × terms
 
@@ -71,9 +72,10 @@ def subgroup_effects(
     sizes = _fewest_in_an_arm(effect, sample, memberships[0], len(index), among)
     thin = present[sizes[present] < _FEWEST_UNITS_IN_AN_ARM]
     if len(thin):
+        units = "observations" if sample.units.clusters is None else "groups"
         message = (
             f"{len(thin)} subgroup(s) of {listing(modifiers)}, such as {index[thin[0]]}, have "
-            f"fewer than {_FEWEST_UNITS_IN_AN_ARM} observations in an arm"
+            f"fewer than {_FEWEST_UNITS_IN_AN_ARM} {units} in an arm"
         )
         if len(thin) == len(present):
             raise NotEstimableError(f"All {message}. Name fewer modifiers, or use estimate.cate().")
@@ -118,6 +120,11 @@ def conditional_effect(
         raise ValueError("cate() regresses the orthogonal score, so estimate with score='dml'.")
     if len(effect.outputs) > 1:
         raise ValueError("cate() needs one numeric or binary outcome.")
+    if (effect.result.means.events < _FEWEST_EVENTS).any():
+        raise NotEstimableError(
+            f"An arm has the worth of under {_FEWEST_EVENTS} events, too few to fit the effect as "
+            "a function. conditional_effects() has intervals that allow for that."
+        )
     study.query.require_baseline(frozenset(modifiers))
     study.table.require_usable(modifiers)
     features = Modifiers([Modifier.of(study.table[name]) for name in modifiers])

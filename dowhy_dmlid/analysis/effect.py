@@ -32,7 +32,9 @@ class Effect:
         self.study = study = study.for_values(self.control_value, treatment_value)
         self.regimes = [study.regime(self.control_value), study.regime(treatment_value)]
         self.population = population_of(target_units, self.regimes, study.planner, study.table)
-        self.estimand = Estimand(self.regimes, study.outcomes, self.population)
+        self.estimand = Estimand(
+            self.regimes, study.outcomes, self.population, treated=self.regimes[1]
+        )
         self.result = study.run(self.estimand)
         self.contrast = Contrast(self.result.means)
         self.outputs = self.estimand.outputs

@@ -11,8 +11,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
+import pandas as pd
 
 from ..arrays import Array
 from ..errors import NotEstimableError
@@ -24,6 +26,7 @@ from .table import Table
 _LARGE_LEVEL = 20  # rows, from which a level is learned by itself
 _THIN_LEVEL = 4  # rows, up to which it cannot be, in whatever folds
 _FEWEST_LEVELS = 25  # of a code that is not nested in groups
+_LEAST_SHARED = 0.05  # of the rows, with another in their level
 _NESTED = 0.2  # the share of rows whose level no other group has
 _MOST_IN_ONE_ARM = 0.15  # the share of rows that a learner may extrapolate to
 _MOST_INDICATORS = 12  # of another label, whose shares describe a level
@@ -74,9 +77,23 @@ class _Levels:
 
     def look_like_ids(self, asked: Sequence[Column]) -> bool:
         """Numbers are ids if their order says nothing. Evenly filled ones need less proof."""
-        is_even = self.sizes.var() < self.sizes.mean() / 4
-        rough = (self.roughness(column.values_at()) for column in asked)
-        return max(rough) > (2 if is_even else 4)
+        levels, units = self, self.table.units
+        if not asked[-1].levels:  # copies of a row are no sign of a family
+            rows = pd.DataFrame({"id": self.ids, "y": asked[-1].data})
+            distinct = replace(units, counts=1.0 * ~rows.duplicated().to_numpy())
+            levels = _Levels(replace(self.table, units=distinct), self.column)
+        is_even = levels.sizes.var() < levels.sizes.mean() / 4 and levels.usual_size > 1
+        return max(levels.roughness(column.values_at()) for column in asked) > (2 if is_even else 4)
+
+    def bias_when_unseen(self, treatment: Column, outcome: Column) -> float:
+        """In standard errors, what rows whose level a fold lacks would add to a linear effect."""
+        counts, x, y = self.table.units.counts, treatment.values_at(), outcome.values_at()
+        dx, dy = x - self.means(x)[self.ids], y - self.means(y)[self.ids]
+        slope = counts @ (dx * dy) / max(counts @ dx**2, 1e-300)
+        x, y = (v - np.average(v, weights=counts) for v in (x, y - slope * x))
+        unseen = counts * 0.25 ** (self.sizes - 1)[self.ids]
+        noise = np.sqrt(counts @ (dy - slope * dx) ** 2 / counts.sum() * (counts @ x**2))
+        return float(abs(unseen @ (x * y)) / max(noise, 1e-300))
 
 
 def with_codes(
@@ -95,46 +112,59 @@ def with_codes(
     absorbed, marked = [], {}
     for column in (table[node] for node in candidates if _may_be_code(table[node], table)):
         levels = _Levels(table, column)
-        if levels.usual_size < 2:
-            continue
-        clusters = table.units.clusters
-        is_nested = clusters is not None and levels.share_constant(clusters) > _NESTED
-        is_many = len(levels.sizes) >= _FEWEST_LEVELS and levels.usual_size < _LARGE_LEVEL
-        if not (is_nested or is_many or column.is_code):
-            continue
-        one_arm = min(levels.share_constant(x.data) for x in treatments)
-        is_named = column.is_code or column.is_label
-        if not is_named and (one_arm == 1 or not levels.look_like_ids([*treatments, *outcomes])):
-            continue
-        if one_arm == 1 and is_nested:
-            raise NotEstimableError(
-                f"Each level of {column.name!r} has only one value of the treatment, so no data "
-                f"can adjust for it. If whole levels were assigned, give {column.name!r} only as "
-                "groups, and put in the graph the columns that guided the assignment."
-            )
-        if levels.usual_size >= _LARGE_LEVEL and (can_deal or not is_nested):
-            marked[column.name] = replace(column.as_labels(), is_code=True)
-        elif is_nested or column.is_code or _is_too_thin(levels, treatments, one_arm):
-            marked[column.name] = replace(column, is_code=True)
-            absorbed.append(levels)
-    table = replace(table, columns={**table.columns, **marked}) if marked else table
+        match _handling(levels, treatments, outcomes, can_deal):
+            case "spread":
+                marked[column.name] = replace(column.as_labels(), is_code=True)
+            case "absorb":
+                marked[column.name] = replace(column, is_code=True)
+                absorbed.append(levels)
+    table = replace(table, columns={**table.columns, **marked}, has_all_codes=True)
     others = [table[node] for node in causes if node not in marked]
     for levels in absorbed:
         table = _absorbed(table, levels, others)
     return table
 
 
+def _handling(
+    levels: _Levels, treatments: Sequence[Column], outcomes: Sequence[Column], can_deal: bool
+) -> Literal["spread", "absorb", None]:
+    """None for a column that the learner can take as it is."""
+    column, clusters = levels.column, levels.table.units.clusters
+    if (
+        levels.sizes @ (levels.sizes > 1) < _LEAST_SHARED * levels.sizes.sum()
+        and not column.is_code
+    ):
+        return None
+    is_nested = clusters is not None and levels.share_constant(clusters) > _NESTED
+    if not (is_nested or column.is_code or len(levels.sizes) >= _FEWEST_LEVELS):
+        return None
+    is_named, is_large = column.is_code or column.is_label, levels.usual_size >= _LARGE_LEVEL
+    if is_large and not (is_named or is_nested):
+        return None
+    one_arm = min(levels.share_constant(x.data) for x in treatments)
+    if not is_named and (one_arm == 1 or not levels.look_like_ids([*treatments, *outcomes])):
+        return None
+    if one_arm == 1 and (is_nested or column.is_code):
+        raise NotEstimableError(
+            f"Each level of {column.name!r} has only one value of the treatment, so no data can "
+            f"adjust for it. If whole levels were assigned, give {column.name!r} only as groups, "
+            "and put in the graph the columns that guided the assignment."
+        )
+    if is_nested or column.is_code:
+        return "spread" if is_large and (can_deal or not is_nested) else "absorb"
+    lacks_arms = not is_large and all(x.levels for x in treatments) and one_arm > _MOST_IN_ONE_ARM
+    is_thin = levels.usual_size <= _THIN_LEVEL or lacks_arms
+    return "absorb" if is_thin or levels.bias_when_unseen(treatments[0], outcomes[0]) > 1 else None
+
+
 def _may_be_code(column: Column, table: Table) -> bool:
-    if column.is_label or column.is_code:
+    if column.is_code or table.has_all_codes:
+        return column.is_code
+    if column.is_label:
         return True
     if column.kind is Kind.DISCRETE and table.units.clusters is None:
         return False
     return not (np.any(column.values_at(slice(100)) % 1) or holds_times(column))
-
-
-def _is_too_thin(levels: _Levels, treatments: Sequence[Column], one_arm: float) -> bool:
-    has_arms = all(x.levels for x in treatments)
-    return levels.usual_size <= _THIN_LEVEL or (has_arms and one_arm > _MOST_IN_ONE_ARM)
 
 
 def _absorbed(table: Table, levels: _Levels, others: Sequence[Column]) -> Table:

@@ -28,6 +28,7 @@ class Table:
     units: Units
     given_index: pd.Index
     kept: Array | None  # the user's rows that are in the table, if some had no weight
+    has_all_codes: bool = False  # so that a simulation on it looks for no others
     stand_ins: Mapping[Node, Mapping[Any, Column]] = field(default_factory=dict)  # for thin codes
 
     @classmethod

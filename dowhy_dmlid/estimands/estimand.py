@@ -20,6 +20,7 @@ class Estimand:
     outcomes: Sequence[Outcome]
     population: Population = EVERYONE
     modifiers: Nodes = NONE
+    treated: Regime | None = None  # what a known propensity is the probability of
 
     @property
     def outputs(self) -> list[Output]:

@@ -62,8 +62,11 @@ class Mean(Outcome):
     @classmethod
     def of(cls, node: Node, sample: Sample) -> Mean:
         column = sample.table[node]
-        if len(column.levels) == 2:
-            low, high = (0.0, 1.0) if column.numbers is None else column.numbers.tolist()
+        never_varies = column.numbers is not None and column.numbers.tolist() in ([0], [1])
+        if len(column.levels) == 2 or never_varies:
+            low, high = 0.0, 1.0
+            if column.numbers is not None and not never_varies:
+                low, high = column.numbers.tolist()
             label = f"P({Level(1).describe(column)})" if column.numbers is None else str(node)
             output = Output(label, (low, high), floor=low, event_size=high - low)
             return cls((node,), (output,), Standardisation(low, high - low))

@@ -13,9 +13,13 @@ import numpy as np
 from ..arrays import Array
 from ..data.sample import Sample
 from ..errors import NotEstimableError
+from ..graph.admg import listing
 from ..inference.influence import Influence
 from ..interventions.protocol import Regime, follows
 from .population import Population, Propensity, Weighting
+
+_LEAST_AGREEMENT = 0.5
+_FEWEST_ROWS = 4  # worth of even chances
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,8 +43,14 @@ class Overlap(Population):
         first, second = (propensity(self.propensities[0], arm) for arm in self.arms)
         total = np.maximum(first + second, 1e-300)
         weights = first * second / total
-        if not weights.any():
-            raise NotEstimableError("No unit has a counterpart in the other arm.")
         in_first, in_second = (follows(sample, arm) for arm in self.arms)
         corrected = in_first * (second / total) ** 2 + in_second * (first / total) ** 2
+        # Both estimate one mean. They part where the model doubts what the data leaves certain.
+        expected, seen = sample.units.mass @ weights, sample.units.mass @ corrected
+        if not seen > max(_LEAST_AGREEMENT * expected, _FEWEST_ROWS / 4 / sample.units.n_rows):
+            raise NotEstimableError(
+                f"{listing(sorted(self.covariates, key=str))} all but fix the treatment, so "
+                "hardly any unit could be in either arm. An answer needs a further assumption, "
+                "such as the parallel trends of a difference in differences."
+            )
         return _LearnedWeights(weights, (corrected - weights) * self.is_corrected)

@@ -50,6 +50,10 @@ class _Calibrated(Weighting):
             np.einsum("ij,ij->i", self.basis @ self.inverse, self.basis) * mass / units.counts
         )
         residuals = everyone.scores - self.basis @ slopes
+        if units.clusters is not None:
+            leverage = np.bincount(units.clusters, leverage * units.counts)[units.clusters]
+            if leverage[self.rows > 0.1].max() > 0.5:  # the basis would fit whole clusters' noise
+                residuals, leverage = everyone.scores - found.value, 0 * leverage
         noise = residuals * (self.rows / np.maximum(1 - leverage, 0.1))[:, None]
         # The target's rows are a sample too.
         gaps = (self.targets - self.targets.mean(axis=0)) @ slopes

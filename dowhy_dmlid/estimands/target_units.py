@@ -14,6 +14,7 @@ from ..arrays import Array
 from ..data.table import Table
 from ..errors import NotEstimableError, NotIdentifiableError
 from ..graph.admg import Node, listing
+from ..graph.matching import near_match
 from ..identification.query import Query
 from ..interventions.protocol import Regime, describe
 from ..planning.chain import Classifier
@@ -125,6 +126,10 @@ def _from_function(select: Callable[[pd.DataFrame], Any], table: Table) -> Popul
 
 def graph_columns(frame: pd.DataFrame, query: Query) -> pd.DataFrame:
     """A copy of the part of a target frame that can matter."""
+    absent = [node for node in query.observed if node not in frame.columns]
+    for name in frame.columns.difference(query.observed, sort=False):
+        if (close := near_match(name, absent)) is not None:
+            raise ValueError(f"target_units has a column {name!r}. Rename it if it is {close!r}.")
     return frame[[v for v in query.observed if v in frame.columns] or list(frame.columns)].copy()
 
 

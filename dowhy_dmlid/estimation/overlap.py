@@ -105,6 +105,6 @@ def region_of(gap: Array, nodes: Sequence[Node], sample: Sample) -> str:
         for sign, order in (("≤", slice(None)), ("≥", slice(None, None, -1))):
             fits = 2 * hits[order].cumsum() / (sizes[order].cumsum() + hits.sum())
             best = max(
-                best, (fits.max(), f"{column.name} {sign} {numbers[order][fits.argmax()]:.3g}")
+                best, (fits.max(), f"{column.name} {sign} {numbers[order][fits.argmax()]:.4g}")
             )
     return f", mostly those with {best[1]}," if best[0] > 0.4 else ""

@@ -10,7 +10,9 @@ import numpy as np
 
 from ..arrays import Array
 from ..data.sample import Sample
+from ..graph.admg import Node
 from ..interventions.level import Level
+from ..interventions.protocol import follows
 from ..planning.chain import Classifier
 from .jobs import ClassifierJob
 from .nuisances import Nuisances
@@ -27,7 +29,7 @@ def with_final_propensities(program: Program, nuisances: Nuisances) -> Nuisances
     specs = {spec for term in terms for step in term.chain.steps for spec in step.entering}
     for spec in specs.union(program.estimand.population.propensities):
         if program.learners.knows(spec):
-            found[spec] = _known(program.learners.known, spec, sample)
+            found[spec] = _known(program, spec.node, sample)
     for job in program.jobs:
         if isinstance(job, ClassifierJob) and job.level is None and job.spec in specs:
             codes = sample.table.codes_among(job.spec.inputs)
@@ -62,29 +64,29 @@ def _calibrated(predicted: Array, taken: Array, codes: Sequence[Array], sample: 
     return found
 
 
-def _known(given: object, spec: Classifier, sample: Sample) -> Array:
-    """Both levels' probabilities. The treated level is the one that the figures fit."""
-    is_number = isinstance(given, float)
-    chance = (
-        np.full(len(sample), given) if is_number else sample.table[given].values_at(sample.source)
-    )
+def _known(program: Program, node: Node, sample: Sample) -> Array:
+    """Both levels' probabilities, from that of the treated level. Of 0 and 1, that is 1."""
+    given, column, counts = program.learners.known, sample.table[node], sample.observations
+    chance = np.full(len(sample), given if isinstance(given, float) else 0.0)
+    chance += 0 if isinstance(given, float) else sample.table[given].values_at(sample.source)
     if not np.all((chance >= 0) & (chance <= 1)):
         raise ValueError(f"model_propensity names {given!r}, which must lie from 0 to 1.")
-    taken, counts = sample.data(spec.node) == 1, sample.observations
-    seen = np.clip(np.where(taken, chance, 1 - chance), 1e-9, 1 - 1e-9)
-    benefit_of_the_doubt = 3.0 * sample.table[spec.node].is_numeric  # as log odds: 1 means treated
-    if counts @ np.log((1 - seen) / seen) > benefit_of_the_doubt:
-        chance = 1 - chance
-    surprises = counts * (taken - chance)
-    variance = counts @ (chance * (1 - chance))
+    treated = (program.estimand.treated or {}).get(node, Level(1))
+    if not treated.is_level or column.levels == (0, 1):
+        treated = Level(1)
+
+    took = follows(sample, {node: treated})
+    surprises, variance = counts * (took - chance), counts @ (chance * (1 - chance))
     if sample.units.clusters is not None:
         variance = max(variance, np.sum(np.bincount(sample.units.clusters, surprises) ** 2))
-    is_impossible = np.where(taken, chance, 1 - chance) == 0
-    if abs(surprises.sum()) > _IMPLAUSIBLE * np.sqrt(variance) or is_impossible.any():
+    own = np.where(took, chance, 1 - chance)
+    lean = 2 * chance - 1  # against it, the figures would be the other level's
+    is_reversed = surprises @ lean < -_IMPLAUSIBLE * np.sqrt(variance * np.max(lean**2))
+    if abs(surprises.sum()) > _IMPLAUSIBLE * np.sqrt(variance) or is_reversed or not own.all():
         raise ValueError(
-            f"model_propensity={given!r} does not fit the data: it expects "
-            f"{counts @ chance:,.0f} rows with {Level(1).describe(sample.table[spec.node])}, there "
-            f"are {counts @ taken:,.0f}, and {counts @ is_impossible:,.0f} rows took a level that "
-            "it rules out. Check it, or leave it at 'auto'."
+            f"model_propensity={given!r} does not fit the data as the probability of "
+            f"{treated.describe(column)}: it expects {counts @ chance:,.0f} such rows, there are "
+            f"{counts @ took:,.0f}, and it gives rows their own level with a probability of "
+            f"{own.min():.2g} to {own.max():.2g}. Check it, or leave it at 'auto'."
         )
-    return np.array([1 - chance, chance])
+    return np.array([1 - chance, chance] if treated == Level(1) else [chance, 1 - chance])

@@ -68,9 +68,7 @@ def score(
             np.zeros((3, *p.scores.shape), np.float32) if p.bounds is None else p.bounds
             for p in parts
         ]
-        allowance = Allowance(
-            np.concatenate(bounds, axis=2), *map(joined, ("span", "clustering"))
-        )
+        allowance = Allowance(np.concatenate(bounds, axis=2), *map(joined, ("span", "clustering")))
     everyone = Influence(joined("scores"), presence, sample.units, joined("weights"), allowance)
     plug_in, rows = joined("plug_in"), mass * weighting.rows
     overlap = [record for part in parts for record in part.overlap]

@@ -40,9 +40,12 @@ def require_rows(program: Program, effective: Sequence[Node]) -> None:
         if cell and count < min(n_folds, 10):
             units = "rows" if sample.units.clusters is None else "groups"
             where = "" if population.selected is None else " of the target population"
+            advice = "Merge that level with another"
+            if population.selected is not None:
+                advice = "The arms do not overlap there: choose a wider population"
             raise NotEstimableError(
                 f"{describe(sample.table, cell)} occurs in only {count:.0f} {units}{where}, too "
-                f"few to stratify {n_folds} folds. Merge that level with another."
+                f"few to stratify {n_folds} folds. {advice}."
             )
 
 
@@ -79,8 +82,8 @@ def require_cells(
         _, cell = max(empty, key=lambda found: found[0])
         raise NotEstimableError(
             f"The formula needs rows with {describe(sample.table, cell)}, and the data has none. "
-            "Merge levels, or ask about units for which this can occur: target_units='overlap', "
-            "'att', 'atc', or a function that selects rows."
+            "Merge levels, or ask only about units for which this can occur, with target_units: "
+            "'overlap', one arm, or a function that selects rows."
         )
 
 

@@ -40,7 +40,7 @@ class Contrast:
         return self.arms.estimates.linear(self.matrix)
 
     @cached_property
-    def _has_few_events(self) -> Array:
+    def has_few_events(self) -> Array:
         return np.logical_or(*self.arms.has_few_events.reshape(2, -1))
 
     def _range(self, quantile: float, scale: Callable[[Array], Array] = np.asarray) -> Array:
@@ -61,7 +61,7 @@ class Contrast:
             return np.array([np.fmin.reduce(low1 - high0), np.fmax.reduce(high1 - low0)])
 
     def interval(self, level: float) -> Array:
-        ends, few = self.difference.interval(level), self._has_few_events
+        ends, few = self.difference.interval(level), self.has_few_events
         if few.any():
             ends = np.where(few, self._range(self.difference.quantile(level)), ends)
         widths = np.diff([output.bounds for output in self.arms.outputs]).ravel()
@@ -70,15 +70,15 @@ class Contrast:
     @property
     def std_error(self) -> Array:
         """With few events, a quarter of the 95% interval's width."""
-        if not self._has_few_events.any():
+        if not self.has_few_events.any():
             return self.difference.std_error
         by_width = np.diff(self.interval(0.95), axis=0)[0] / (2 * special.ndtri(0.975))
-        return np.where(self._has_few_events, by_width, self.difference.std_error)
+        return np.where(self.has_few_events, by_width, self.difference.std_error)
 
     @cached_property
     def p_value(self) -> Array:
         found = self.difference.p_value
-        for k in np.flatnonzero(self._has_few_events).tolist():
+        for k in np.flatnonzero(self.has_few_events).tolist():
 
             def margin(quantile: float, k: int = k) -> float:
                 low, high = self._range(quantile)[:, k]
@@ -100,7 +100,7 @@ class Contrast:
     def ratio(self, index: pd.Index, level: float) -> pd.DataFrame:
         """Treated mean over control mean. A control arm with no events makes it infinite."""
         control, treated = np.split(self.arms.estimates.value, 2)
-        has_one_zero = self._has_few_events & (control + treated > 0) & (control * treated == 0)
+        has_one_zero = self.has_few_events & (control + treated > 0) & (control * treated == 0)
         if np.any((control * treated <= 0) & ~has_one_zero):
             raise NotEstimableError(
                 "A ratio needs two means of one sign, but they are "
@@ -138,7 +138,7 @@ class Contrast:
         with np.errstate(divide="ignore", invalid="ignore"):
             logged = estimates.mapped(logarithm)
             frame = logged.frame("value", index, level).assign(p_value=logged.p_value)
-            irregular = self._has_few_events | self.difference.bias.any(axis=0)
+            irregular = self.has_few_events | self.difference.bias.any(axis=0)
             if irregular.any():
                 quantile = estimates.quantile(level)
                 low, high = self._range(quantile, lambda v: link(v)[0])

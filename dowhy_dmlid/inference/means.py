@@ -63,18 +63,19 @@ class Means:
         return 1 / np.maximum(self.estimates.unit_covariance.diagonal(), 1e-300)
 
     @cached_property
-    def _events(self) -> Array:
-        return self._rows * np.minimum(self._rates, 1 - self._rates)
+    def events(self) -> Array:
+        """Or non-events, if those are fewer. It is infinite for an outcome of another kind."""
+        is_rate = np.isfinite(self.bounds[1]) | (self._rates < 0.5)
+        return np.where(is_rate, self._rows * np.minimum(self._rates, 1 - self._rates), np.inf)
 
     @cached_property
     def has_few_events(self) -> Array:
-        is_rate = np.isfinite(self.bounds[1]) | (self._rates < 0.5)
-        return is_rate & (self._events < _MANY_EVENTS) & ~np.isnan(self.estimates.sampling_error)
+        return (self.events < _MANY_EVENTS) & ~np.isnan(self.estimates.sampling_error)
 
     @cached_property
     def trust(self) -> Array:
         """The say that residuals have on each variance."""
-        share = self._events / (self._events + _EVENTS_TO_TRUST_RESIDUALS)
+        share = 1 - _EVENTS_TO_TRUST_RESIDUALS / (self.events + _EVENTS_TO_TRUST_RESIDUALS)
         return np.where(self.has_few_events, share, 1.0)
 
     def reach(self, quantile: float) -> Array:

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 from sklearn import config_context
+from sklearn.linear_model import LogisticRegressionCV
 from sklearn.metrics import get_scorer
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import get_routing_for_object
@@ -104,6 +105,8 @@ def _request_weights(part: Any, option: str) -> None:
         if setter is not None and _is_unrequested(part, method):
             setter(sample_weight=True)
     scoring = _parameters(part).get("scoring")
+    if isinstance(part, LogisticRegressionCV) and scoring in (None, "warn"):
+        scoring = "accuracy"  # its default, which scikit-learn cannot route to unless it is named
     if scoring is not None and (hasattr(part, "cv") or hasattr(part, "alphas")):
         part.set_params(scoring=_weighted(scoring))
 
