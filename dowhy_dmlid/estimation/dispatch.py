@@ -19,7 +19,7 @@ from tqdm.auto import tqdm
 T = TypeVar("T")
 _SECONDS_BEFORE_A_BAR = 2.0
 _SECONDS_WORTH_A_THREAD = 0.05  # quicker tasks mostly hold the GIL, and threads only slow them
-_ROWS_WORTH_A_THREAD = 5000
+_ROWS_WORTH_A_THREAD = 15_000
 
 
 def progress(total: int, description: str) -> Any:

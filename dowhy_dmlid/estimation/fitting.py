@@ -27,6 +27,7 @@ def fit(jobs: Sequence[Job], nuisances: Nuisances, n_jobs: int | None) -> None:
     work = Work(nuisances, [job for job in jobs if job.key not in nuisances.models[0]])
     sides = sorted({job.reads_weights for job in work.jobs}, reverse=True)
     tasks = [(fold, side) for fold in range(len(nuisances.models)) for side in sides]
+    tasks[1:] = sorted(tasks[1:], key=lambda task: task[1])  # a short one to time, then long ones
     fitted = run_all(_fit_side, work, tasks, n_jobs, len(nuisances.sample))
     for (fold, _), models in zip(tasks, fitted, strict=True):
         nuisances.models[fold].update(models)
