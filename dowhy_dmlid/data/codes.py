@@ -11,6 +11,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
 from typing import Literal
 
 import numpy as np
@@ -29,6 +30,7 @@ _FEWEST_LEVELS = 25  # of a code that is not nested in groups
 _LEAST_SHARED = 0.05  # of the rows, with another in their level
 _NESTED = 0.2  # the share of rows whose level no other group has
 _MOST_IN_ONE_ARM = 0.15  # the share of rows that a learner may extrapolate to
+_MOST_COMPARED = 5  # columns, to tell copies
 _MOST_INDICATORS = 12  # of another label, whose shares describe a level
 
 
@@ -68,19 +70,27 @@ class _Levels:
         """As a z value, how much more neighbouring levels differ than the rows within one."""
         values = np.clip(values, *np.quantile(values, [0.01, 0.99]))
         sizes, means = np.maximum(self.sizes, 1), self.means(values)
-        freedom = self.sizes.sum() - len(sizes)
-        within = self.table.units.counts @ (values - means[self.ids]) ** 2 / max(freedom, 1)
+        # Levels count alike, as they do in the gaps: a heap at zero may be quieter than the rest.
+        freedoms = np.minimum(sizes - 1, _THIN_LEVEL)
+        variances = self.means((values - means[self.ids]) ** 2) * sizes / np.maximum(sizes - 1, 1)
+        freedom = freedoms.sum()
+        within = freedoms @ variances / max(freedom, 1)
         gaps = np.diff(means) ** 2 / (1 / sizes[1:] + 1 / sizes[:-1])
         if not within or not gaps.any():  # copies of rows, or a constant
             return 0.0
         return float(np.log(gaps.mean() / within) / np.sqrt(3 / len(gaps) + 2 / max(freedom, 1)))
 
-    def look_like_ids(self, asked: Sequence[Column]) -> bool:
+    def look_like_ids(self, asked: list[Column], others: Sequence[Column]) -> bool:
         """Numbers are ids if their order says nothing. Evenly filled ones need less proof."""
         levels, units = self, self.table.units
-        if not asked[-1].levels:  # copies of a row are no sign of a family
-            rows = pd.DataFrame({"id": self.ids, "y": asked[-1].data})
-            distinct = replace(units, counts=1.0 * ~rows.duplicated().to_numpy())
+        scales = (c for c in others if c.kind is not Kind.DISCRETE)
+        varying = [*islice((c for c in scales if self.share_constant(c.data) < 1), _MOST_COMPARED)]
+        # Copies of a row, or of its covariates, are no sign of a family.
+        if compared := varying if len(varying) > 1 else asked[-1:] * (not asked[-1].levels):
+            keys = [self.ids, *(column.data for column in compared)]
+            order = np.lexsort([column.data for column in asked])  # which copy stays must not vary
+            copies = pd.DataFrame({k: key[order] for k, key in enumerate(keys)}).duplicated()
+            distinct = replace(units, counts=1.0 * ~copies.to_numpy()[np.argsort(order)])
             levels = _Levels(replace(self.table, units=distinct), self.column)
         is_even = levels.sizes.var() < levels.sizes.mean() / 4 and levels.usual_size > 1
         return max(levels.roughness(column.values_at()) for column in asked) > (2 if is_even else 4)
@@ -112,7 +122,7 @@ def with_codes(
     absorbed, marked = [], {}
     for column in (table[node] for node in candidates if _may_be_code(table[node], table)):
         levels = _Levels(table, column)
-        match _handling(levels, treatments, outcomes, can_deal):
+        match _handling(levels, treatments, outcomes, [table[v] for v in candidates], can_deal):
             case "spread":
                 marked[column.name] = replace(column.as_labels(), is_code=True)
             case "absorb":
@@ -126,7 +136,11 @@ def with_codes(
 
 
 def _handling(
-    levels: _Levels, treatments: Sequence[Column], outcomes: Sequence[Column], can_deal: bool
+    levels: _Levels,
+    treatments: Sequence[Column],
+    outcomes: Sequence[Column],
+    covariates: Sequence[Column],
+    can_deal: bool,
 ) -> Literal["spread", "absorb", None]:
     """None for a column that the learner can take as it is."""
     column, clusters = levels.column, levels.table.units.clusters
@@ -142,7 +156,7 @@ def _handling(
     if is_large and not (is_named or is_nested):
         return None
     one_arm = min(levels.share_constant(x.data) for x in treatments)
-    if not is_named and (one_arm == 1 or not levels.look_like_ids([*treatments, *outcomes])):
+    if not is_named and (one_arm == 1 or not levels.look_like_ids([*treatments, *outcomes], covariates)):
         return None
     if one_arm == 1 and (is_nested or column.is_code):
         raise NotEstimableError(
