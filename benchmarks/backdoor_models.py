@@ -22,7 +22,7 @@ class Draw:
         return [name for name in self.data if name not in ("X", "Y")]
 
 
-def _normal(rng, mean):
+def normal(rng, mean):
     return mean + rng.standard_normal(len(mean))
 
 
@@ -37,14 +37,14 @@ def _correlated(rng, n, count, correlation):
 def linear(rng, n):
     w = rng.standard_normal((20, n))
     mean = np.linspace(1, 0.1, 20) @ w
-    return w, expit(np.linspace(0.35, 0.05, 20) @ w), mean, mean + 1, _normal
+    return w, expit(np.linspace(0.35, 0.05, 20) @ w), mean, mean + 1, normal
 
 
 def smooth(rng, n):
     w = _correlated(rng, n, 10, 0.3)
     odds = 0.8 * np.sin(1.5 * w[0]) + 0.7 * np.tanh(w[1] ** 2 - 1) + 0.4 * w[2]
     mean = 2 * np.sin(1.5 * w[0]) + 0.8 * w[1] ** 2 + np.exp(w[2] / 2) + 0.5 * w[3] * w[4]
-    return w, expit(odds), mean, mean + 1 + 0.5 * np.cos(w[0]), _normal
+    return w, expit(odds), mean, mean + 1 + 0.5 * np.cos(w[0]), normal
 
 
 def steps(rng, n):
@@ -52,7 +52,7 @@ def steps(rng, n):
     corner, band = (w[0] > 0) & (w[1] > -0.5), np.abs(w[2]) < 0.7
     odds = 1.2 * corner - 0.9 * band + 0.6 * np.tanh(w[3] * w[4])
     mean = 2.5 * corner - 1.5 * band + w[3] * w[4] + w[5] * (w[0] > 0)
-    return w, expit(odds), mean, mean + 0.5 + (w[1] > 0), _normal
+    return w, expit(odds), mean, mean + 0.5 + (w[1] > 0), normal
 
 
 def skewed(rng, n):
@@ -66,7 +66,7 @@ def sparse(rng, n):
     w = _correlated(rng, n, 100, 0.5)
     odds = 0.6 * w[3] - 0.5 * w[40] + 0.6 * np.tanh(np.abs(w[77]) - 0.8)
     mean = 1.5 * w[3] - w[40] + 1.5 * np.abs(w[77]) + w[12] + 0.5 * w[90]
-    return w, expit(odds), mean, mean + 1, _normal
+    return w, expit(odds), mean, mean + 1, normal
 
 
 def categories(rng, n):
@@ -77,7 +77,7 @@ def categories(rng, n):
     w = rng.standard_normal((2, n))
     mean = of_shop + 0.7 * of_region + w[0] + 0.5 * w[1] ** 2
     odds = 0.5 * of_shop + 0.4 * of_region + 0.4 * w[0]
-    return [shop.astype(str), region.astype(str), *w], expit(odds), mean, mean + 1, _normal
+    return [shop.astype(str), region.astype(str), *w], expit(odds), mean, mean + 1, normal
 
 
 def rare_outcome(rng, n):
@@ -90,7 +90,7 @@ def rare_outcome(rng, n):
 def weak_overlap(rng, n):
     w = rng.standard_normal((6, n))
     mean = 1.5 * w[0] + np.sin(w[1]) + 0.4 * w[2] ** 2 + 0.3 * w[0] * w[1]
-    return w, expit(1.7 * w[0] + w[1] + 0.4 * w[3]), mean, mean + 1 + 0.4 * w[0], _normal
+    return w, expit(1.7 * w[0] + w[1] + 0.4 * w[3]), mean, mean + 1 + 0.4 * w[0], normal
 
 
 def friedman(rng, n):
@@ -98,7 +98,7 @@ def friedman(rng, n):
     w = rng.random((10, n))
     wave = np.sin(np.pi * w[0] * w[1])
     mean = 2.5 * wave + 5 * (w[2] - 0.5) ** 2 + 2.5 * w[3] + 1.25 * w[4]
-    return w, np.clip(wave, 0.1, 0.9), mean, mean + (w[0] + w[1]) / 2, _normal
+    return w, np.clip(wave, 0.1, 0.9), mean, mean + (w[0] + w[1]) / 2, normal
 
 
 def network(rng, n):
@@ -108,7 +108,7 @@ def network(rng, n):
     layer = np.maximum(fixed.standard_normal((12, 8)) @ w / 2.5 + fixed.normal(0, 0.5, (12, 1)), 0)
     first, second = fixed.standard_normal((2, 12)) @ (layer - 0.5)
     mean = 0.7 * first + 0.3 * second
-    return w, expit(1.6 * np.tanh(0.3 * first)), mean, mean + 1 + 0.1 * second, _normal
+    return w, expit(1.6 * np.tanh(0.3 * first)), mean, mean + 1 + 0.1 * second, normal
 
 
 def survey(rng, n):
@@ -128,7 +128,7 @@ def thresholds(rng, n):
     stairs, corner = np.floor(np.minimum(w[0], 4)), (w[1] > 1) & (w[2] < 2) & (w[3] > 0.3)
     mean = 0.8 * stairs + 2 * corner - 1.2 * (w[4] > 3)
     odds = 0.35 * stairs + corner - 0.8 * (w[4] > 3) - 0.6
-    return w, expit(odds), mean, mean + 1, _normal
+    return w, expit(odds), mean, mean + 1, normal
 
 
 def deep_network(rng, n):
@@ -139,7 +139,7 @@ def deep_network(rng, n):
     outer = np.tanh(fixed.standard_normal((6, 8)) @ inner / 2 + fixed.normal(0, 0.5, (6, 1)))
     shared, own = fixed.standard_normal((2, 6)) @ outer
     mean = shared + 0.4 * own
-    return w, expit(1.5 * np.tanh(0.4 * shared)), mean, mean + 1 + 0.1 * own, _normal
+    return w, expit(1.5 * np.tanh(0.4 * shared)), mean, mean + 1 + 0.1 * own, normal
 
 
 def forest(rng, n):
@@ -152,7 +152,7 @@ def forest(rng, n):
         boxes.append(np.all((w[columns] > cuts) == (fixed.random((sides, 1)) < 0.5), axis=0))
     heights = fixed.choice([-1, 1], 10) * fixed.uniform(0.6, 1.6, 10)
     mean, odds = heights @ boxes, 0.5 * heights[:6] @ boxes[:6]
-    return w, expit(odds - 0.2), mean, mean + 0.7 + 0.6 * boxes[1], _normal
+    return w, expit(odds - 0.2), mean, mean + 0.7 + 0.6 * boxes[1], normal
 
 
 def scorecard(rng, n):
@@ -163,7 +163,7 @@ def scorecard(rng, n):
     prime, stretched = points > 0.2, debt / income > 0.5
     mean = 0.8 * points + prime - 0.8 * stretched + 0.3 * np.sqrt(years)
     w = [income, debt, age, years, late, *rng.standard_normal((3, n))]
-    return w, expit(1.2 * prime - 0.8 * stretched + 0.3 * points - 0.3), mean, mean + 1, _normal
+    return w, expit(1.2 * prime - 0.8 * stretched + 0.3 * points - 0.3), mean, mean + 1, normal
 
 
 def triage(rng, n):
@@ -175,7 +175,7 @@ def triage(rng, n):
     mean = 1.2 * shock + 0.9 * frail + 0.02 * age + 0.4 * z[3] + 0.2 * z[2] ** 2 + 0.3 * male
     odds = 1.3 * shock + frail + 0.4 * z[3] - 0.7
     w = [pulse, pressure, fever, marker, age, male, *z[4:]]
-    return w, expit(odds), mean, mean + 0.8 + 0.5 * shock, _normal
+    return w, expit(odds), mean, mean + 0.8 + 0.5 * shock, normal
 
 
 def geography(rng, n):
@@ -186,7 +186,7 @@ def geography(rng, n):
     season, size = north * np.cos(2 * np.pi * day / 365), rng.lognormal(4.5, 0.4, n)
     mean, odds = 3 * near + season + np.log(size), 2.5 * near + 0.6 * season - 1
     w = [east, north, day, size, *rng.standard_normal((3, n))]
-    return w, expit(odds), mean, mean + 0.7 + near, _normal
+    return w, expit(odds), mean, mean + 0.7 + near, normal
 
 
 @cache
@@ -230,8 +230,12 @@ def _acic(first, n, seed):
     return Draw(data.sample(n, random_state=seed), np.mean(treated - control))
 
 
+def named(models):
+    return {name: partial(_simulated, model) for name, model in models.items()}
+
+
 def _named(*models):
-    return {model.__name__.replace("_", " "): partial(_simulated, model) for model in models}
+    return named({model.__name__.replace("_", " "): model for model in models})
 
 
 TUNED_ON = {

@@ -53,6 +53,21 @@ def econml(data):
     return float(result.mean_point), float(result.stderr_mean)
 
 
+def bart(data):
+    """Each row's effect in each draw, with BART's own propensity as one more covariate."""
+    from stochtree import BARTModel, OutcomeModel
+
+    covariates, outcome, treatment = _arrays(data)
+    settings = {"random_seed": 0, "num_threads": 1}
+    first, second = BARTModel(), BARTModel()
+    probit = settings | {"outcome_model": OutcomeModel("binary", "probit"), "sample_sigma2_global": False}
+    first.sample(covariates, treatment, general_params=probit, mean_forest_params={"num_trees": 50})
+    covariates = np.column_stack([covariates, first.y_hat_train.mean(axis=1)])
+    seen, other = (np.column_stack([covariates, x]) for x in (treatment, 1 - treatment))
+    second.sample(seen, 1.0 * outcome, X_test=other, num_mcmc=200, general_params=settings)
+    return (2 * treatment - 1)[:, None] * (second.y_hat_train - second.y_hat_test)
+
+
 PEERS = {
     "DoubleML linear": doubleml_linear,
     "DoubleML stock": doubleml_lightgbm,
