@@ -60,7 +60,10 @@ def bart(data):
     covariates, outcome, treatment = _arrays(data)
     settings = {"random_seed": 0, "num_threads": 1}
     first, second = BARTModel(), BARTModel()
-    probit = settings | {"outcome_model": OutcomeModel("binary", "probit"), "sample_sigma2_global": False}
+    probit = settings | {
+        "outcome_model": OutcomeModel("binary", "probit"),
+        "sample_sigma2_global": False,
+    }
     first.sample(covariates, treatment, general_params=probit, mean_forest_params={"num_trees": 50})
     covariates = np.column_stack([covariates, first.y_hat_train.mean(axis=1)])
     seen, other = (np.column_stack([covariates, x]) for x in (treatment, 1 - treatment))

@@ -24,7 +24,9 @@ def kang_schafer(rng, n):
 def hahn(is_curved, is_varied, rng, n):
     """Hahn, Murray and Carvalho (2020): those who would fare well untreated get treated."""
     z, switch, kind = rng.standard_normal((3, n)), rng.integers(2, size=n), rng.integers(3, size=n)
-    mean = np.array([2, -1, -4])[kind] + (6 * np.abs(z[2] - 1) - 6 if is_curved else 1 + z[0] * z[2])
+    mean = np.array([2, -1, -4])[kind] + (
+        6 * np.abs(z[2] - 1) - 6 if is_curved else 1 + z[0] * z[2]
+    )
     chance = 0.8 * ndtr(3 * mean / mean.std() - 0.5 * z[0]) + 0.05 + rng.random(n) / 10
     effect = 1 + 2 * z[1] * switch if is_varied else 3
     return [*z, switch, np.array(list("abc"))[kind]], chance, mean, mean + effect, normal

@@ -156,7 +156,9 @@ def _handling(
     if is_large and not (is_named or is_nested):
         return None
     one_arm = min(levels.share_constant(x.data) for x in treatments)
-    if not is_named and (one_arm == 1 or not levels.look_like_ids([*treatments, *outcomes], covariates)):
+    if not is_named and (
+        one_arm == 1 or not levels.look_like_ids([*treatments, *outcomes], covariates)
+    ):
         return None
     if one_arm == 1 and (is_nested or column.is_code):
         raise NotEstimableError(

@@ -6,11 +6,13 @@ as they are.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from ..interventions.protocol import Intervention, Residuals
+from .balancing import balanced
 from .nuisances import Nuisances
 from .rows import Rows
 from .traces import Trace
@@ -18,10 +20,9 @@ from .traces import Trace
 _ROWS_FOR_AN_AVERAGE = 1000  # only the shape of its curve matters
 
 
-def adjusted(trace: Trace, nuisances: Nuisances) -> Trace:
-    for adjustment in (_tamed, _smoothed):
-        trace = adjustment(trace, nuisances)
-    return trace
+def adjusted(traces: Sequence[Trace], nuisances: Nuisances, n_jobs: int | None) -> list[Trace]:
+    traces = [_smoothed(_tamed(trace, nuisances), nuisances) for trace in traces]
+    return balanced(traces, nuisances, n_jobs)
 
 
 def _tamed(trace: Trace, nuisances: Nuisances) -> Trace:

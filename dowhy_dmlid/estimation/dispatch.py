@@ -99,6 +99,10 @@ def _limited(
 def each_here(function: Callable[[T], None], items: Iterable[T], n_jobs: int | None) -> None:
     """``function(item)`` for each item, on threads of this process."""
     workers = min(effective_n_jobs(_n_workers(n_jobs)), cpu_count())
+    if workers == 1:
+        for item in items:
+            function(item)
+        return
     with ThreadPoolExecutor(workers) as pool:
         settings = get_config()
         list(pool.map(lambda item: config_context(**settings)(function)(item), items))

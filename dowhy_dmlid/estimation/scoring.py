@@ -16,8 +16,10 @@ from ..arrays import Array
 from ..estimands.population import Weighting
 from ..identification.printing import symbol_of
 from ..inference.influence import Allowance, Influence
+from ..inference.suspicion import Signs, suspected
 from ..interventions.protocol import follows
 from .adjustments import adjusted
+from .balancing import is_balanced
 from .chain_rule import Linearised, linearised
 from .dispatch import single_blas_thread
 from .nuisances import Nuisances
@@ -50,8 +52,10 @@ def score(
     terms = [term for quantity in program.quantities for _, term in quantity.cells()]
 
     def term_scores() -> Iterator[TermScore]:
-        for trace in traces_of(terms, nuisances, program.score, n_jobs):
-            yield TermScore.of(adjusted(trace, nuisances), sample, focus)
+        for batch in traces_of(terms, nuisances, program.score, n_jobs, is_balanced):
+            batch[:] = adjusted(batch, nuisances, n_jobs)
+            while batch:
+                yield TermScore.of(batch.pop(0), sample, focus)
 
     with single_blas_thread():
         is_small = len(terms) <= max(_FEW_TERMS, _MOST_VALUES_KEPT // len(sample))
@@ -72,9 +76,12 @@ def score(
     everyone = Influence(joined("scores"), presence, sample.units, joined("weights"), allowance)
     plug_in, rows = joined("plug_in"), mass * weighting.rows
     overlap = [record for part in parts for record in part.overlap]
-    return Scores(
-        weighting.influence(everyone, plug_in), rows @ plug_in / (rows @ presence), overlap
-    )
+    influence = weighting.influence(everyone, plug_in)
+    if any(part.signs is not None for part in parts):
+        signs = Signs.side_by_side([p.signs or Signs.none(*p.scores.shape) for p in parts])
+        biases = suspected(signs, weighting.rows, influence, len(program.estimand.regimes))
+        influence = replace(influence, suspected=biases)
+    return Scores(influence, rows @ plug_in / (rows @ presence), overlap)
 
 
 class _Sums:
@@ -83,7 +90,9 @@ class _Sums:
     def __init__(self, quantity: Quantity, n: int) -> None:
         k, scale = len(quantity.outcome.outputs), quantity.outcome.scale
         self.scores, self.plug_in, self.weights = np.zeros((3, n, k))
+        self.counted = np.zeros((n, k), bool)
         self.bounds: Array | None = None
+        self.signs: Signs | None = None
         self.clustering = np.ones(k)
         self.unit, self.span = scale.unit, np.full(k, scale.unit * np.ptp(scale.extremes) or 1.0)
         self.overlap: list[Overlap] = []
@@ -108,7 +117,7 @@ class _Sums:
         sums.weights += own[:, None]
         sums.scores += own[:, None] * seen
         sums.plug_in += own[:, None] * seen
-        for k, counted in enumerate(sums.weights.T != 0):
+        for k, counted in enumerate((sums.counted | (own != 0)[:, None]).T & (sums.weights.T != 0)):
             # In an arm with no events, any that the regression finds are the other arm's.
             if counted.any() and np.ptp(values := seen[counted, k]) == 0:
                 sums.scores[:, k] = values[0] * presence
@@ -144,16 +153,20 @@ class _Sums:
         averaging = (mass * focus if is_by_row else np.array([mass @ focus])) / (mass @ population)
         importances = averaging @ np.abs(formula.slopes).max(axis=2)
         for k, ((leaf, _), term) in enumerate(zip(cells, second, strict=False)):
-            self._add_term(term, centres[:, k], formula.slopes[:, k])
+            self._add_term(term, centres[:, k], formula.slopes[:, k], mass)
             if importances[k] * np.sqrt(n_rows) > 1:
                 self.overlap += [replace(r, term=symbol_of(leaf.term)) for r in term.overlap]
         require_cells(sample, focus, n_rows, [term for _, term in cells], importances)
         self._add_denominators(quantity, formula, nuisances, focus, averaging)
 
-    def _add_term(self, term: TermScore, centre: Array, slopes: Array) -> None:
+    def _add_term(self, term: TermScore, centre: Array, slopes: Array, mass: Array) -> None:
         self.scores += slopes * (term.score - centre)[:, None]
         self.plug_in += slopes * (term.plug_in - centre)[:, None]
         self.weights += slopes * term.weight[:, None]
+        self.counted |= (slopes != 0) & term.counted[:, None]
+        if term.signs is not None:
+            signs = term.signs.through(self.unit * slopes, mass)
+            self.signs = signs if self.signs is None else self.signs + signs
         if term.bounds is not None:
             *ends, abrupt = term.bounds[..., None] * (self.unit * slopes).astype(np.float32)
             self._allow(np.array([np.minimum(*ends), np.maximum(*ends), np.abs(abrupt)]))

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from functools import reduce
+from operator import add
 
 import numpy as np
 
 from ..arrays import Array
 from ..data.sample import Sample
+from ..inference.suspicion import Signs
 from .gaps import Gap, gap_of
 from .overlap import Overlap
 from .traces import Trace
@@ -18,6 +21,8 @@ class TermScore:
     plug_in: Array
     score: Array
     weight: Array  # on the row's outcome
+    counted: Array  # the rows whose outcome is one under the term's regime
+    signs: Signs | None
     overlap: list[Overlap] = field(default_factory=list)
     bounds: Array | None = None  # as those of an Allowance, but for this one term
     clustering: float = 1.0
@@ -25,9 +30,13 @@ class TermScore:
     @classmethod
     def of(cls, trace: Trace, sample: Sample, focus: Array) -> TermScore:
         term = trace.term
-        score = sum((step.weight * step.residual for step in trace.steps), trace.plug_in)
-        weight = trace.counts_outcome * (trace.steps[-1].weight if trace.steps else 1.0)
-        found = cls(trace.plug_in, score, weight)
+        score = sum((step.final * step.residual for step in trace.steps), trace.plug_in)
+        weight = plain = trace.counts_outcome * (trace.steps[-1].weight if trace.steps else 1.0)
+        if trace.is_balanced:
+            in_all_arms = term.chain.ends_in_outcome(trace.steps[-1].step)
+            weight = trace.steps[-1].final * (trace.counts_outcome | in_all_arms)
+        signs = [step.signs for step in trace.steps if step.signs is not None]
+        found = cls(trace.plug_in, score, weight, plain != 0, reduce(add, signs) if signs else None)
         extremes = np.array((0, 1) if term.chain.outcome is None else term.outcome.scale.extremes)
         for step in (step for step in trace.steps if step.step.sets):
             record, gap = Overlap.of(step, term.cell, sample, focus), gap_of(step, sample)
@@ -36,6 +45,8 @@ class TermScore:
                 found.allow(gap, step.value, extremes)
                 found.clustering = max(found.clustering, gap.clustering)
             found.overlap += [record] * bool(record.n_rows)
+        if found.bounds is not None and weight.any():  # luck goes by the rows, not by their balance
+            found.clustering *= (sample.units.mass @ plain**2) / (sample.units.mass @ weight**2)
         return found
 
     def allow(self, gap: Gap, predicted: Array, extremes: Array) -> None:

@@ -10,12 +10,13 @@ values. The pieces are kept apart, so that weights can be adjusted before they a
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from ..arrays import CHUNK, Array
+from ..inference.suspicion import Signs
 from ..interventions.protocol import Regime
 from ..planning.chain import Step
 from .dispatch import each_here
@@ -39,6 +40,12 @@ class StepTrace:
     propensity: Array
     unclipped: Array
     value: Array
+    balanced: Array | None = None
+    signs: Signs | None = None
+
+    @property
+    def final(self) -> Array:
+        return self.weight if self.balanced is None else self.balanced
 
 
 @dataclass(frozen=True)
@@ -49,22 +56,32 @@ class Trace:
     plug_in: Array
     steps: Sequence[StepTrace]
     counts_outcome: Array
+    is_balanced: bool
 
     @classmethod
-    def empty(cls, term: TermCell, n: int, has_weights: bool) -> Trace:
+    def empty(cls, term: TermCell, n: int, has_weights: bool, is_balanced: bool) -> Trace:
         fitted = term.chain.steps[term.chain.first_fitted :] if has_weights else ()
         steps = [StepTrace(s, *np.zeros((2, n)), *np.zeros((4, n), np.float32)) for s in fitted]
-        return cls(term, np.zeros(n), steps, np.zeros(n, bool))
+        return cls(term, np.zeros(n), steps, np.zeros(n, bool), is_balanced)
 
 
 def traces_of(
-    terms: Sequence[TermCell], nuisances: Nuisances, score: str, n_jobs: int | None
-) -> Iterator[Trace]:
+    terms: Sequence[TermCell],
+    nuisances: Nuisances,
+    score: str,
+    n_jobs: int | None,
+    is_balanced: Callable[[TermCell, Nuisances], bool],
+) -> Iterator[list[Trace]]:
     """A few terms at a time, so that a formula with many cells needs no more memory."""
     n = len(nuisances.sample)
     size = max(_FEWEST_TERMS_AT_ONCE, _MOST_VALUES_AT_ONCE // n)
     for start in range(0, len(terms), size):
-        batch = [Trace.empty(term, n, score in ("dml", "ipw")) for term in terms[start:][:size]]
+        batch = [
+            Trace.empty(
+                term, n, score in ("dml", "ipw"), score == "dml" and is_balanced(term, nuisances)
+            )
+            for term in terms[start:][:size]
+        ]
 
         def fill(rows: Rows, batch: list[Trace] = batch) -> None:
             for trace in batch:
@@ -75,8 +92,7 @@ def traces_of(
             fill(next(Rows.chunks(nuisances)))
         else:
             each_here(fill, Rows.chunks(nuisances), n_jobs)
-        while batch:
-            yield batch.pop(0)
+        yield batch
 
 
 def _fill(trace: Trace, rows: Rows, score: str) -> None:
@@ -97,8 +113,14 @@ def _fill(trace: Trace, rows: Rows, score: str) -> None:
         step.weight[at], step.arrived[at] = weight.values, weight.arrived
         step.propensity[at], step.unclipped[at] = weight.propensity, weight.unclipped
         if score == "dml":
-            following = weight.pinned * rows.value(term, k + 1, weight.setting)
-            step.residual[at] = following - rows.value(term, k, before, moving=False)
+            if trace.is_balanced and chain.ends_in_outcome(step.step):  # in all the arms
+                assert step.step.regression is not None
+                key = rows.nuisances.learners.regression_key(step.step.regression, term)
+                own = rows.predict(key, step.step.regression, {})
+                step.residual[at] = rows.value(term, last, {}) - own
+            else:
+                following = weight.pinned * rows.value(term, k + 1, weight.setting)
+                step.residual[at] = following - rows.value(term, k, before, moving=False)
             step.value[at] = rows.value(term, k, before)
         elif k + 1 == last and not chain.context:
             step.residual[at] = weight.pinned * rows.value(term, last, {})

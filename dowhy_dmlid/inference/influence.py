@@ -45,6 +45,7 @@ class Influence:
     weights: Array  # the Riesz weight on each row's outcome
     allowance: Allowance | None = None
     outside: Array | float = 0.0  # covariance from another sample, such as a target table
+    suspected: Array | None = None  # biases × columns, whose squares add to the covariance
 
     @classmethod
     def side_by_side(cls, parts: Sequence[Influence]) -> Influence:
@@ -75,14 +76,16 @@ class Influence:
         if allowance is not None:
             allowance = replace(allowance, bounds=allowance.bounds * np.abs(by_row))
         scores, weights = self.scores * by_row, self.weights * by_row
-        return Influence(scores, self.presence * factor, self.units, weights, allowance)
+        presence = self.presence * factor
+        return Influence(scores, presence, self.units, weights, allowance, 0.0, self.suspected)
 
     def linear(self, matrix: Array) -> Influence:
         bias = self.row_bias
         allowance = None if bias is None else Allowance.in_full(linear_bounds(bias, matrix))
         outside = matrix @ (self.outside * np.ones((matrix.shape[1],) * 2)) @ matrix.T
         scores, weights = self.scores @ matrix.T, self.weights @ matrix.T
-        return Influence(scores, self.presence, self.units, weights, allowance, outside)
+        suspected = None if self.suspected is None else self.suspected @ matrix.T
+        return Influence(scores, self.presence, self.units, weights, allowance, outside, suspected)
 
     @cached_property
     def _weight_products(self) -> Array:
@@ -130,11 +133,17 @@ class Influence:
         everyone, *arms = (1 / (share @ share) if share.any() else np.inf for share in shares)
         return float(max(min(everyone - 1, 2 * (min(arms) - 1)), 1))
 
+    @property
+    def suspicion(self) -> Array:
+        """The covariance that stands for confounding which the models may have missed."""
+        biases = np.zeros((1, len(self.value))) if self.suspected is None else self.suspected
+        return biases.T @ biases
+
     def estimates(self) -> Estimates:
         bias = np.zeros((2, len(self.value)))
         if self.row_bias is not None:
             bias = self.units.mass @ self.row_bias / self.size
-        covariance = self.covariance(self.function) + self.outside
+        covariance = self.covariance(self.function) + self.outside + self.suspicion
         freedom = self.degrees_of_freedom
         return Estimates(self.value[None], covariance[None], freedom, bias, self._weight_products)
 

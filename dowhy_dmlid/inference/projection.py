@@ -47,6 +47,8 @@ class Projection:
         residuals = influence.scores[:, 0] - presence * (basis @ coefficients)
         residuals /= np.maximum(1 - leverage, 0.1)
         covariance = influence.covariance(pull * residuals[:, None])
+        constant = (units.mass * presence) @ pull  # the coefficients of a bias in every row
+        covariance += influence.suspicion * np.outer(constant, constant)
         bias = influence.row_bias
         bounds = np.zeros((2, len(basis))) if bias is None else bias[..., 0] * units.mass
         pulls, bounds = pull[bounds.any(axis=0)], bounds[:, bounds.any(axis=0)]

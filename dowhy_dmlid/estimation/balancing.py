@@ -1,0 +1,260 @@
+"""Weights that balance.
+
+A step's weights make the rows that took it stand in for those that arrived. Inverse propensities do
+so only on average, and are noisy. So they are moved until they do it for a kernel's functions in
+this very sample. A gentle move lowers the variance; a firm one takes out more of what the regression
+missed. The more that neighbours' residuals agree, the firmer the weights that are used, and what is
+left in doubt goes to ``inference.suspicion``.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import prod
+
+import numpy as np
+
+from ..arrays import Array
+from ..graph.admg import Node
+from ..identification.formula import node_of
+from ..inference.suspicion import Signs
+from ..planning.chain import Step
+from ..planning.variables import Kind
+from .dispatch import each_here
+from .geometry import Geometry
+from .kernels import Demand, Points, balance, neighbourhoods
+from .nuisances import Nuisances
+from .quantities import TermCell
+from .rows import Rows, moved
+from .traces import StepTrace, Trace
+
+_GENTLE, _FIRM = 0.5, 100.0  # the kernel's amplitudes
+_AGREEMENT = 0.0, 2.0  # z values, from gentle to firm
+_LARGE = 8192  # rows, from which propensities are precise enough to be the gentle weights
+_LEAST_START = 0.3  # the propensities' share of the start, which grows to 1 in a large table
+_BLOCK_ROWS = 512, 128  # in a small and in a large table
+_VALUES_AT_ONCE = 2**18  # of a kernel, to stay in the cache
+_ROWS_TO_JUDGE = 4000
+_ROWS_TO_COMPARE_FOLDS = 250
+_FEWEST_EVENTS = 100
+_FEWEST_ROWS = 30  # that take a step
+_ROWS_PER_CELL = 50  # from which a table's own weights balance already
+
+
+def is_balanced(term: TermCell, nuisances: Nuisances) -> bool:
+    """Users' learners and known propensities are taken as given, and codes have their own step."""
+    sample, learners, steps = nuisances.sample, nuisances.learners, term.chain.steps
+    is_ours = learners.known is None and all(role.is_auto for role in learners.by_role.values())
+    if not is_ours or sample.table.codes or any(v.is_smoothed for v in term.cell.values()):
+        return False
+    if not any(step.moves or any(spec.inputs for spec in step.entering) for step in steps):
+        return False
+    columns = [sample.table[v] for v in {v for m in term.chain.models() for v in m.inputs}]
+    cells = prod(len(c.levels) if c.kind is Kind.DISCRETE else np.inf for c in columns)
+    n = sample.observations.sum()
+    if cells * _ROWS_PER_CELL <= n:
+        return False
+    if term.chain.outcome is None or np.isnan((output := term.outcome.outputs[0]).event_size):
+        return True
+    rate = sample.units.mass @ term.outcome.values(sample, slice(None))[:, 0] - output.floor
+    rate /= output.event_size
+    return bool(n * min(rate, 1 - rate) >= _FEWEST_EVENTS)
+
+
+def balanced(traces: Sequence[Trace], nuisances: Nuisances, n_jobs: int | None) -> list[Trace]:
+    """Step by step, since each step's targets are the rows as the last one weighted them."""
+    found, sample = list(traces), nuisances.sample
+    for k in range(max(len(trace.steps) for trace in traces)):
+        groups = defaultdict(list)
+        for t, trace in enumerate(found):
+            if trace.is_balanced and k < len(trace.steps):
+                job = _Step(trace, k, nuisances)
+                if not trace.steps[k].step.sets or job.took.sum() < _FEWEST_ROWS:
+                    found[t] = job.following()
+                else:
+                    groups[job.inputs, job.rows.tobytes(), job.usable.tobytes()].append((t, job))
+        for members in groups.values():
+            positions, jobs = zip(*members, strict=True)
+            rng = np.random.default_rng(sample.seed)
+            for t, trace in zip(positions, _solved(jobs, rng, n_jobs), strict=True):
+                found[t] = trace
+    return found
+
+
+@dataclass(frozen=True, eq=False)
+class _Step:
+    """Step ``k`` of a trace. Its ``rows`` are those that arrive at it or take it."""
+
+    trace: Trace
+    k: int
+    nuisances: Nuisances
+
+    @property
+    def own(self) -> StepTrace:
+        return self.trace.steps[self.k]
+
+    @property
+    def step(self) -> Step:
+        return self.own.step
+
+    @cached_property
+    def took(self) -> Array:
+        return self.own.weight > 0
+
+    @cached_property
+    def rows(self) -> Array:
+        return np.flatnonzero(self.took | (self.own.arrived > 0))
+
+    @cached_property
+    def usable(self) -> Array:
+        """The outcome's regression errs alike in all arms, so there all rows may carry weight."""
+        return self.took[self.rows] | self.trace.term.chain.ends_in_outcome(self.step)
+
+    @cached_property
+    def arrived(self) -> Array:
+        """As the balanced steps before it leave them."""
+        arrived = self.own.arrived.astype(float)
+        return arrived if not self.k else self.trace.steps[self.k - 1].final * (arrived > 0)
+
+    @cached_property
+    def inputs(self) -> tuple[Node, ...]:
+        step, chain = self.step, self.trace.term.chain
+        if step.regression is not None and not step.pinned:
+            return step.regression.inputs
+        read = {node for model in chain.models() for node in model.inputs}
+        return (*(v for v in step.history if v in read), *map(node_of, step.sets))
+
+    @cached_property
+    def held(self) -> list[Node]:
+        table = self.nuisances.sample.table
+        return [v for v in map(node_of, self.step.held) if table[v].levels and v in self.inputs]
+
+    def following(self) -> Trace:
+        """With its own factor on the weights that arrive."""
+        factor = self.own.weight / np.maximum(self.own.arrived, 1e-30)
+        return self._with(self.own.weight if self.step.leaving else self.arrived * factor)
+
+    def _with(self, weights: Array, signs: Signs | None = None) -> Trace:
+        steps = list(self.trace.steps)
+        steps[self.k] = replace(self.own, balanced=weights, signs=signs)
+        return replace(self.trace, steps=steps)
+
+    def signals(self, rows: Array) -> list[Array]:
+        own, noise = self.own, self.own.residual[self.rows[self.usable]].std() + 1e-6
+        values, chance = own.value[rows] / noise, own.propensity[rows]
+        spread = np.sqrt(np.mean(chance) * (1 - np.mean(chance))) + 1e-3
+        return [values, np.abs(values - values.mean()), chance / spread]
+
+    def points(self, geometry: Geometry, own: Points | None = None) -> Points:
+        """The rows as they are or, given those, as the step sets them."""
+        sample, cell, n = self.nuisances.sample, self.trace.term.cell, len(self.rows)
+        setting = {node_of(index): cell[index] for index in self.step.held}
+        setting |= {move.ratio.node: moved(move, cell, {}) for move in self.step.moves}
+
+        def column(node: Node) -> Array:
+            if own is None or node not in setting:
+                return sample.data(node, self.rows)
+            return np.broadcast_to(setting[node].values(sample, node, self.rows), n)
+
+        cells = np.zeros(n, np.int32)
+        for node in self.held:
+            cells = cells * len(sample.table[node].levels) + column(node)
+        if own is not None and not self.step.moves:
+            return Points(own.coordinates, cells)
+        return Points(geometry.coordinates({v: column(v) for v in geometry.axes}, n), cells)
+
+    def demand(self, targets: Points, mass: Array) -> Demand:
+        """Weights here are totals: a row's weight times its mass."""
+        weights, start = mass * self.arrived[self.rows], mass * self.own.weight[self.rows]
+        even = mass * self.took[self.rows] if self.step.held else weights
+        share = np.clip(len(self.nuisances.sample) / _LARGE, _LEAST_START, 1)
+        tempered = share * start + (1 - share) * even * (weights.sum() / even.sum())
+        residuals = self.own.residual[self.rows]
+        some = residuals[self.usable][:: 1 + len(residuals) // _ROWS_TO_JUDGE]
+        residuals = np.clip(residuals, *np.quantile(some, [0.01, 0.99]))
+        residuals -= residuals[self.usable].mean()
+        residuals /= residuals[self.usable].std() + 1e-300
+        return Demand(targets, weights, residuals, [start, tempered])
+
+    def finished(self, firm: Array, gentle: Array, agreement: float, geometry: Geometry) -> Trace:
+        weights, shift = np.zeros((2, len(self.took)))
+        weights[self.rows] = gentle + np.interp(agreement, _AGREEMENT, (0, 1)) * (firm - gentle)
+        shift[self.rows] = (gentle - firm) * self.own.residual[self.rows]
+        return self._with(weights, Signs(shift, *self._confounding(geometry), agreement))
+
+    def _confounding(self, geometry: Geometry) -> tuple[float, float]:
+        """How far the takers differ from the targets in the step's value, and in its error.
+
+        The error is unknown. The folds' models differ by about as much, and it is taken to be as
+        confounded as the nonlinear part of what they agree on.
+        """
+        sample, term = self.nuisances.sample, self.trace.term
+        rows = self.rows[:: 1 + len(self.rows) // (4 * _ROWS_TO_JUDGE)]
+        mass, values = sample.units.mass[rows], self.own.value[rows].astype(float)
+        takers, targets = mass * self.took[rows], mass * (self.own.arrived[rows] > 0)
+        if not (self.step.held and takers.any() and targets.any()):
+            return 0.0, 0.0
+        gap = (takers / takers.sum() - targets / targets.sum()) * (sample.units.mass @ self.arrived)
+        columns = {v: sample.data(v, rows) for v in geometry.axes}
+        numbers = [sample.table[v].values_at(sample.source[rows]) for v in geometry.axes]
+        lines = np.vstack([geometry.coordinates(columns, len(rows)).T, *numbers], dtype=float)
+        lines -= lines.mean(axis=1, keepdims=True)
+        lines /= np.linalg.norm(lines, axis=1, keepdims=True) + 1e-300
+        slopes = np.linalg.solve(lines @ lines.T + 1e-8 * np.eye(len(lines)), lines @ values)
+        curved = values - slopes @ lines
+
+        some, n_folds = rows[:: 1 + len(rows) // _ROWS_TO_COMPARE_FOLDS], len(sample.folds)
+        by_fold = Rows(self.nuisances, [(fold, some) for fold in range(n_folds)])
+        answers = by_fold.value(term, term.chain.first_fitted + self.k, {})
+        answers = np.broadcast_to(answers, n_folds * len(some)).reshape(n_folds, -1)
+        spread = (answers - answers.mean(axis=0)).var(axis=0).mean() * np.sqrt(n_folds / 5)
+        return float(gap @ values), float(gap @ curved * spread / (curved.var() + spread + 1e-12))
+
+
+def _solved(jobs: Sequence[_Step], rng: np.random.Generator, n_jobs: int | None) -> list[Trace]:
+    """Steps on the same rows and inputs share one kernel."""
+    first, sample = jobs[0], jobs[0].nuisances.sample
+    rows, is_large = first.rows, len(sample) > _LARGE
+    some = rows[:: 1 + len(rows) // _ROWS_TO_JUDGE]
+    signals = np.vstack([job.signals(some) for job in jobs]) / np.sqrt(len(jobs))
+    geometry = Geometry.of(sample, [v for v in first.inputs if v not in first.held], some, signals)
+    sources, mass = first.points(geometry), sample.units.mass[rows] * sample.observations.sum()
+    demands = [job.demand(job.points(geometry, sources), mass) for job in jobs]
+    clusters = None if sample.units.clusters is None else sample.units.clusters[rows]
+
+    blocks = neighbourhoods(sources.coordinates, _BLOCK_ROWS[is_large], rng)
+    totals = np.array([demand.starts for demand in demands]).swapaxes(0, 1)
+    amplitudes = [_FIRM] if is_large else [_FIRM, _GENTLE]
+    parts = np.array_split(
+        blocks, -(-len(blocks) // max(_VALUES_AT_ONCE // blocks.shape[1] ** 2, 1))
+    )
+    agreements, usable_mass = np.zeros((len(parts), 2, len(jobs))), mass * first.usable
+
+    def solve(k: int) -> None:
+        changes, agreements[k] = balance(
+            parts[k], sources, usable_mass, clusters, demands, amplitudes
+        )
+        is_real = parts[k] < len(rows)
+        totals[: len(amplitudes), :, parts[k][is_real]] += changes[:, :, is_real]
+
+    each_here(solve, range(len(parts)), n_jobs if len(parts) > 2 else 1)
+    products, variances = agreements.sum(axis=0)
+    found = []
+    for k, (job, demand) in enumerate(zip(jobs, demands, strict=True)):
+        firm, gentle = (_exact(t, sources.cells, demand, usable_mass) / mass for t in totals[:, k])
+        found.append(
+            job.finished(firm, gentle, products[k] / np.sqrt(variances[k] + 1e-9), geometry)
+        )
+    return found
+
+
+def _exact(totals: Array, cells: Array, demand: Demand, mass: Array) -> Array:
+    """Each cell gets just the weight that the targets put on it, as for a constant of its own."""
+    size = max(cells.max(), demand.targets.cells.max()) + 1
+    lack = np.bincount(demand.targets.cells, demand.weights, size) - np.bincount(
+        cells, totals, size
+    )
+    return totals + mass * (lack / np.maximum(np.bincount(cells, mass, size), 1e-9))[cells]

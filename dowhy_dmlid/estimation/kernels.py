@@ -1,0 +1,147 @@
+"""Weights on some rows that stand in for others, on all of a kernel's functions at once.
+
+From start weights a, the answer is a + (K + λ)⁻¹ (h − K a), where h holds the kernel's sums over the
+targets. Rows are cut into blocks of neighbours and each block is solved alone, so the cost is linear.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg.lapack import sposv
+
+from ..arrays import Array
+
+_LENGTH = 1.2  # of the Matérn 3/2 kernel, where the coordinates' variances add up to 1
+_KINSHIP = 0.82  # the correlation of two cells' functions
+_OFFSET = 0.5  # the variance of a cell's own constant
+_NEAR = 0.6  # of the usual distance to the nearest row
+_ROWS_TO_PICK_A_CUT = 64
+
+
+@dataclass(frozen=True)
+class Points:
+    """``cells`` numbers the combinations of the discrete inputs that are held."""
+
+    coordinates: Array  # rows × inputs
+    cells: Array
+
+    def take(self, rows: Array) -> Points:
+        return Points(self.coordinates[rows], self.cells[rows])
+
+
+@dataclass(frozen=True)
+class Demand:
+    """Weighted ``targets`` to stand in for, and the residuals that the weights will multiply."""
+
+    targets: Points
+    weights: Array
+    residuals: Array  # with a mean of 0 and a variance of 1
+    starts: Sequence[Array]  # one for each amplitude
+
+
+def neighbourhoods(coordinates: Array, most: int, rng: np.random.Generator) -> Array:
+    """Blocks × rows, by halving along the widest coordinate. The rows past the end are padding."""
+    n, n_inputs = coordinates.shape
+    depth = int(np.ceil(np.log2(max(n / most, 1))))
+    blocks = rng.permutation(-(-n // 2**depth) * 2**depth)[None]
+    for _ in range(depth):
+        rows, widest = blocks % n, np.zeros((len(blocks), 1), dtype=np.intp)
+        if n_inputs:
+            step = 1 + rows.shape[1] // _ROWS_TO_PICK_A_CUT
+            widest[:, 0] = coordinates[rows[:, ::step]].var(axis=1).argmax(axis=1)
+            # The jitter splits ties at random, and not by the table's order.
+            values = coordinates[rows, widest] + 1e-5 * rng.random(rows.shape, np.float32)
+            blocks = np.take_along_axis(blocks, values.argpartition(rows.shape[1] // 2), 1)
+        blocks = blocks.reshape(2 * len(blocks), -1)
+    return blocks
+
+
+def balance(
+    blocks: Array,
+    sources: Points,
+    mass: Array,
+    clusters: Array | None,
+    demands: Sequence[Demand],
+    amplitudes: Sequence[float],
+) -> tuple[Array, Array]:
+    """For amplitudes × demands × blocks × rows, the change in each row's total weight.
+
+    An amplitude is the functions' variance over the noise's. Rows with no ``mass`` get no weight.
+    With it, for each demand, come the sum and the variance of products of neighbours' residuals.
+    """
+    rows, is_real = blocks % len(mass), blocks < len(mass)
+    points, mass = sources.take(rows), mass[rows] * is_real
+    squares = _squared_distances(points.coordinates, points.coordinates)
+    shared = _matern(squares)
+    kernel = _with_cells(shared, points.cells, points.cells)
+    wanted = np.empty((*rows.shape, len(demands)), np.float32)
+    for k, demand in enumerate(demands):
+        targets, weights = demand.targets.take(rows), demand.weights[rows] * is_real
+        between = shared
+        if demand.targets.coordinates is not sources.coordinates:
+            between = _matern(_squared_distances(points.coordinates, targets.coordinates))
+        wanted[..., k] = _sums(between, points.cells, targets.cells, weights.astype(np.float32))
+
+    changes = np.zeros((len(amplitudes), len(demands), *rows.shape))
+    for k, amplitude in enumerate(amplitudes):
+        starts = np.stack([d.starts[k][rows] * is_real for d in demands], axis=-1, dtype=np.float32)
+        gaps = wanted - kernel @ starts
+        for block, usable in enumerate(mass > 0):
+            if usable.any():
+                system = kernel[block].copy() if usable.all() else kernel[block][usable][:, usable]
+                noise = np.maximum(1 / (amplitude * mass[block, usable]), 1e-3)
+                np.einsum("ii->i", system)[:] += noise
+                solved = sposv(system.T, gaps[block, usable], lower=True, overwrite_a=True)[1]
+                changes[k, :, block, usable] = solved
+    residuals = np.stack([d.residuals[rows] * (mass > 0) for d in demands], -1, dtype=np.float32)
+    return changes, _agreement(squares, residuals, rows if clusters is None else clusters[rows])
+
+
+def _squared_distances(first: Array, second: Array) -> Array:
+    def padded(points: Array, norm_at: int, sign: float) -> Array:
+        ends = np.ones((*points.shape[:-1], 2), np.float32)
+        ends[..., norm_at] = np.vecdot(points, points)
+        return np.concatenate([np.float32(sign) * points, ends], axis=-1)
+
+    squares = padded(first, 0, -2) @ padded(second, 1, 1).mT
+    return np.abs(squares, out=squares)
+
+
+def _matern(squares: Array) -> Array:
+    distances = np.sqrt(squares)
+    distances *= np.float32(-np.sqrt(3) / _LENGTH)
+    values = np.exp(distances)
+    values *= np.subtract(1, distances, out=distances)
+    return values
+
+
+def _with_cells(shared: Array, first: Array, second: Array) -> Array:
+    kernel = shared * np.float32(1 - _KINSHIP)
+    kernel += np.float32(_OFFSET)
+    kernel *= first[..., None] == second[..., None, :]
+    kernel += np.float32(_KINSHIP) * shared
+    return kernel
+
+
+def _sums(shared: Array, cells: Array, target_cells: Array, weights: Array) -> Array:
+    """As ``_with_cells(...) @ weights``, without writing that kernel out."""
+    sums = np.float32(_KINSHIP) * (shared @ weights[..., None])[..., 0]
+    for cell in np.unique(target_cells[weights != 0]):
+        own = weights * (target_cells == cell)
+        within = (1 - _KINSHIP) * (shared @ own[..., None])[..., 0]
+        sums += (cells == cell) * (within + _OFFSET * own.sum(axis=-1, keepdims=True))
+    return sums
+
+
+def _agreement(squares: Array, residuals: Array, owners: Array) -> Array:
+    """Rows of one cluster agree for other reasons, so they are no neighbours."""
+    np.putmask(squares, owners[..., None] == owners[..., None, :], 1e6)
+    usual = np.median(squares.min(axis=-1), axis=-1)[:, None, None] + np.float32(1e-5)
+    squares *= np.float32(-0.5 / _NEAR**2) / usual
+    near = np.exp(np.maximum(squares, -30, out=squares), out=squares)
+    total = np.sum(residuals * (near @ residuals), axis=(0, 1), dtype=float)
+    residuals, near = residuals**2, np.square(near, out=near)
+    return np.array([total, 2 * np.sum(residuals * (near @ residuals), axis=(0, 1), dtype=float)])
