@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from difflib import get_close_matches
 from numbers import Integral, Real
 from typing import Any
@@ -18,6 +18,7 @@ from .learners.user import UserLearner
 from .planning.plan import ROUTES
 
 SCORES = ("dml", "regression", "ipw", "plugin")
+_FEWER_FOLDS = (1800, 3), (12_000, 2)  # from so many rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +27,7 @@ class Options:
 
     model_regression: Any = "auto"
     model_propensity: Any = "auto"
-    cv: Any = 5
+    cv: Any = "auto"
     mc_iters: int = 1
     mc_agg: str = "mean"
     min_propensity: float | None = None
@@ -57,8 +58,11 @@ class Options:
         for name, valid, wanted in (
             (
                 "cv",
-                _is_int(self.cv, 2) or is_splitter or isinstance(self.cv, list),
-                "an int of at least 2, a splitter, or (train, test) pairs",
+                _is_auto(self.cv)
+                or _is_int(self.cv, 2)
+                or is_splitter
+                or isinstance(self.cv, list),
+                "'auto', an int of at least 2, a splitter, or (train, test) pairs",
             ),
             ("mc_iters", _is_int(self.mc_iters, 1), "a positive int"),
             ("mc_agg", self.mc_agg in ("mean", "median"), "'mean' or 'median'"),
@@ -99,13 +103,20 @@ class Options:
 
     @property
     def deals_folds(self) -> bool:
-        return isinstance(self.cv, Integral)
+        return isinstance(self.cv, Integral) or _is_auto(self.cv)
 
     @property
     def n_folds(self) -> int:
         if isinstance(self.cv, list):
             return len(self.cv)
-        return int(self.cv) if self.deals_folds else getattr(self.cv, "n_splits", 5)
+        return int(self.cv) if _is_int(self.cv, 2) else getattr(self.cv, "n_splits", 5)
+
+    def for_rows(self, n_rows: float) -> Options:
+        """With its folds settled. Many rows lose little by fewer, and save much time."""
+        if not _is_auto(self.cv):
+            return self
+        fewer = [folds for rows, folds in _FEWER_FOLDS if self.all_auto and n_rows >= rows]
+        return replace(self, cv=min(fewer, default=5))
 
     @property
     def all_auto(self) -> bool:

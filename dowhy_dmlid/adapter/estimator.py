@@ -47,8 +47,9 @@ class DMLIDEstimator(CausalEstimator):
         The learner for outcomes and mediators. A classifier needs a binary target.
     model_propensity : "auto", scikit-learn estimator, float or column name
         The learner for treatments and density ratios, or the treated level's known probability.
-    cv : int, splitter or (train, test) pairs
-        The folds. An int gives stratified ones.
+    cv : "auto", int, splitter or (train, test) pairs
+        The folds. An int gives stratified ones: by default 5, or fewer for the default learners on
+        many rows.
     mc_iters : int
         Repeated splits, whose spread adds to the variance.
     mc_agg : "mean" or "median"
@@ -94,7 +95,7 @@ class DMLIDEstimator(CausalEstimator):
         *,
         model_regression: Any = "auto",
         model_propensity: Any = "auto",
-        cv: Any = 5,
+        cv: Any = "auto",
         mc_iters: int | None = 1,
         mc_agg: Literal["mean", "median"] = "mean",
         min_propensity: float | None = None,

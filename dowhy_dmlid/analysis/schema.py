@@ -65,6 +65,14 @@ def nodes_read(planner: Planner) -> list[Node]:
     return [*(node for node in query.observed if node in read), *asked]
 
 
+def rows_to_learn_from(table: Table, planner: Planner) -> float:
+    """Independent ones. None count where models are tables, or must meet each level of a code."""
+    if table.codes or all(table[v].kind is Kind.DISCRETE for v in nodes_read(planner)):
+        return 0
+    units = table.units
+    return units.n_rows if units.clusters is None else units.n_independent(units.counts > 0)
+
+
 def _require_size(query: Query, table: Table, read: Sequence[Node]) -> None:
     if len(read) > MOST_COLUMNS:
         raise NotEstimableError(

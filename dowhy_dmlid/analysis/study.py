@@ -32,7 +32,7 @@ from ..learners.base import Learner
 from ..options import Options
 from ..planning.chain import Classifier
 from .result import Result
-from .schema import nodes_read, planner_for, typed
+from .schema import nodes_read, planner_for, rows_to_learn_from, typed
 
 
 class Study:
@@ -50,8 +50,9 @@ class Study:
         samples: Sequence[Sample] | None = None,
     ) -> None:
         query.require_identified()
-        self.query, self.options, self.table = query, options, typed(query, table, options)
+        self.query, self.table = query, typed(query, table, options)
         self.planner = planner_for(query, self.table, options)
+        self.options = options.for_rows(rows_to_learn_from(self.table, self.planner))
         self.learners = Learners(learners or options.learners(), *self._known_propensity())
         # Rows are merged, sorted and dealt by the columns that the average effect reads.
         self._nodes = list(dict.fromkeys([*nodes_read(self.planner), *options.extra_columns]))

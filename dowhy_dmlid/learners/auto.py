@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy.special import expit
@@ -13,16 +13,15 @@ from .base import Classifier, Constant, Gathered, Predictor, Task, in_chunks
 from .basis import BasisModel, fit_basis
 from .boosting import Trees, fit_trees
 from .table import class_table, mean_table, suits_table
+from .tuning import Tuning
 
-_MOST_BASIS_VALUES = 2_000_000  # rows × columns; the trees see all the rows
-_FEWEST_BASIS_ROWS = 10_000
-_FEWEST_TREE_ROWS = 4000
 _FEW_CLASSES = 8
 _FEW_INPUTS = 300
 
 
 @dataclass(frozen=True)
 class AutoLearner:
+    tuning: Tuning = field(default_factory=Tuning)
     is_auto = True
     fits_arms_apart = False
 
@@ -30,14 +29,16 @@ class AutoLearner:
         return n_classes > _FEW_CLASSES
 
     def regress(self, task: Task, probability: bool) -> Predictor:
-        return mean_table(task) if suits_table(task) else _fit(task.expanded(), probability)
+        if suits_table(task, self.tuning):
+            return mean_table(task)
+        return _fit(task.expanded(), probability, self.tuning)
 
     def classify(self, task: Task, n_classes: int) -> Classifier:
-        if suits_table(task):
+        if suits_table(task, self.tuning):
             return class_table(task, n_classes)
         task, levels = task.expanded(), range(n_classes == 2, n_classes)
         targets = ((task.target == level).astype(float) for level in levels)
-        return OneVersusRest([_fit(replace(task, target=t), probability=True) for t in targets])
+        return OneVersusRest([_fit(task.with_target(t), True, self.tuning) for t in targets])
 
 
 @dataclass(frozen=True)
@@ -53,27 +54,25 @@ class _Model:
         return expit(link) if self.bounds is None else np.clip(link, *self.bounds)
 
 
-def _fit(task: Task, probability: bool) -> Predictor:
+def _fit(task: Task, probability: bool, tuning: Tuning) -> Predictor:
     low, high = task.target.min(), task.target.max()
     if high - low <= 1e-12 * abs(high):
         return Constant(low)
     n = len(task.target)
-    if len(task.features) > max(n, _FEW_INPUTS):
-        return _screened(task, probability, max(n, _FEW_INPUTS))
-    most = max(_FEWEST_BASIS_ROWS, _MOST_BASIS_VALUES // (len(task.features) + 20))
-    if n <= most:
-        task = replace(task, columns=list(task.columns))
-        basis, link = fit_basis(task, probability)
-    else:
-        basis, _ = fit_basis(_subsample(task, most), probability)
-        source = np.asarray(Gathered(task.columns, np.arange(n)).rows)
-        link = in_chunks(lambda rows: basis.link(Gathered(task.columns, rows)), source)
+    # The product of two models' errors must fall only as fast as the standard error does.
+    most = int(max(tuning.search_rows, np.sqrt(tuning.search_rows * n / 2)))
+    searched = _subsample(task, most) if n > most else task
+    if len(task.features) > _FEW_INPUTS:
+        kept = _screened(searched, _FEW_INPUTS)
+        return _OnSome(_fit(task.only(kept), probability, tuning), kept)
+    basis = fit_basis(replace(searched, columns=list(searched.columns)), probability, tuning)
     trees = None
     # Trees find more only in many rows, and where the basis has missed some or had much to do.
-    if n > most or (n >= _FEWEST_TREE_ROWS and not basis.is_simple):
-        features = [task.features[k] for k in basis.relevant]
-        columns = Gathered(task.columns, slice(None)).only(basis.relevant)
-        trees = fit_trees(replace(task, features=features, columns=columns), link, probability)
+    is_open = n > most or (n >= tuning.fewest_tree_rows and not basis.is_simple)
+    if is_open and "trees" not in tuning.omitted:
+        source = np.asarray(Gathered(task.columns, np.arange(n)).rows)
+        link = in_chunks(lambda rows: basis.link(Gathered(task.columns, rows)), source)
+        trees = fit_trees(task.only(basis.relevant), link, probability)
     margin = (high - low) / 2
     return _Model(basis, trees, None if probability else (low - margin, high + margin))
 
@@ -87,15 +86,14 @@ class _OnSome:
         return self.model([columns[k] for k in self.kept])
 
 
-def _screened(task: Task, probability: bool, count: int) -> Predictor:
-    """Of more inputs than rows, those that correlate most with the target, and the held ones."""
-    values = np.array(list(task.columns), dtype=float)
-    values -= values.mean(axis=1, keepdims=True)
-    strengths = np.abs(values @ (task.mass * task.target)) / (values.std(axis=1) + 1e-300)
+def _screened(task: Task, count: int) -> list[int]:
+    """The inputs that correlate most with the target, and the held ones."""
+    target = task.mass * (task.target - np.average(task.target, weights=task.mass))
+    strengths = np.array(
+        [abs(column @ target) / (column.std() + 1e-300) for column in task.columns]
+    )
     strengths[[feature.held for feature in task.features]] = np.inf
-    kept = sorted(np.argsort(-strengths, kind="stable")[:count].tolist())
-    features, columns = [task.features[k] for k in kept], [task.columns[k] for k in kept]
-    return _OnSome(_fit(replace(task, features=features, columns=columns), probability), kept)
+    return sorted(np.argsort(-strengths, kind="stable")[:count].tolist())
 
 
 def _subsample(task: Task, size: int) -> Task:
@@ -103,8 +101,7 @@ def _subsample(task: Task, size: int) -> Task:
     distance = np.abs(task.target - task.target.mean())
     chance = np.minimum(1.0, size / 2 * (1 / len(distance) + distance / distance.sum()))
     rows = np.flatnonzero(np.random.default_rng(task.seed).random(len(chance)) < chance)
-    task = replace(task, weights=task.weights / chance).take(rows)
-    return replace(task, columns=list(task.columns))
+    return replace(task, weights=task.weights / chance).take(rows)
 
 
 @dataclass(frozen=True)

@@ -55,6 +55,12 @@ class Task:
     def with_target(self, target: Array) -> Task:
         return replace(self, target=target)
 
+    def only(self, kept: Sequence[int]) -> Task:
+        """With some of its inputs."""
+        columns = Gathered(self.columns, slice(None))
+        columns = Gathered([columns.columns[k] for k in kept], columns.rows)
+        return replace(self, features=[self.features[k] for k in kept], columns=columns)
+
     def take(self, rows: Array) -> Task:
         return replace(
             self,
@@ -92,9 +98,6 @@ class Gathered(Sequence[Array]):
 
     def __getitem__(self, k: Any) -> Any:
         return self.columns[k][self.rows]
-
-    def only(self, kept: Sequence[int]) -> Gathered:
-        return Gathered([self.columns[k] for k in kept], self.rows)
 
 
 def in_chunks(function: Callable[[Array], Array | float], source: Array) -> Array:

@@ -12,23 +12,14 @@ from .base import Feature, Task
 from .curves import Expansion
 from .dictionary import Dictionary
 from .glm import Fit
-from .proposals import Proposal, Proposer
+from .proposals import JOINT, SIMPLE, Proposer, Search, first_proposals, strong_lines
 from .ridges import Ridges, fit_ridges
-
-_ROUNDS = 6
-_FIRST_JOINT_ROUND = 2  # interactions are also tried whenever nothing simpler is left
-_CROWD = 16  # so many proposals at once hint at an interaction of many columns
-_FEWEST_RELEVANT = 6
-_RELEVANT_GAIN = 6.0  # a chi-square
-_MOST_RIDGE_INPUTS = 16
-_RIDGE_PRICE = 1.7  # of a degree of freedom: just over what they gain on pure noise
-_RIDGE_PRICE_IF_BINARY = 4.0  # noise in a propensity makes wild weights
+from .tuning import Tuning
 
 
 @dataclass(frozen=True)
 class BasisModel:
     features: Sequence[Feature]
-    indexes: Sequence[Expansion | None]  # each gives one more column, if it is used
     expansion: Expansion
     ridges: Ridges | None
     relevant: Sequence[int]  # the inputs that show any effect, the strongest first
@@ -37,76 +28,46 @@ class BasisModel:
     def link(self, columns: Sequence[Array]) -> Array:
         """The prediction, as log odds if the target is a probability."""
         numbers = _numbers(self.features, columns)
-        for index in self.indexes:
-            numbers.append(numbers[0] if index is None else index(numbers))
         return self.expansion(numbers) + (0 if self.ridges is None else self.ridges(numbers))
 
 
-def fit_basis(task: Task, probability: bool) -> tuple[BasisModel, Array]:
-    """The model, and its link in the task's rows."""
+def fit_basis(task: Task, probability: bool, tuning: Tuning) -> BasisModel:
     dictionary = Dictionary(task.features, _numbers(task.features, task.columns), task.mass)
-    proposer = Proposer(dictionary)
-    fit = Fit(task, probability, dictionary, proposer.first())
-    indexes: list[Expansion] = []
+    fit = Fit(task, probability, dictionary, tuning, first_proposals(dictionary, tuning))
 
-    def add_index(index: Expansion, values: Array) -> None:
-        indexes.append(index)
-        dictionary.add_index(values)
+    def grow(proposers: Sequence[Proposer]) -> bool:
+        search = Search(dictionary, tuning, fit.chosen(), fit.input_gains, *fit.residuals())
+        asked = (propose for propose in proposers if propose.__name__ not in tuning.omitted)
+        return fit.select([proposal for propose in asked for proposal in propose(search)])
 
-    def ranking() -> list[int]:
-        return np.argsort(-fit.input_gains(), kind="stable").tolist()
-
-    def quadratic() -> list[Proposal]:
-        found = proposer.quadratic(ranking(), *fit.residuals())
-        if found is None:
-            return []
-        family, directions = found
-        for index in directions:
-            add_index(index, index(dictionary.columns))
-        return [family, *proposer.simple(fit.chosen(), *fit.residuals())]
-
-    def joint() -> list[Proposal]:
-        return [*proposer.joint(ranking(), *fit.residuals()), *quadratic()]
-
-    slopes = {line: fit.coefficients[fit.monomials.index((line,))] for line in dictionary.lines}
-    fit.select(list(proposer.strong_lines(slopes)))
-    for round_ in range(_ROUNDS):
-        # The slopes, and later the curves, may act through a link other than the model's own.
-        if round_ < 2 and (additive := fit.additive_part(curved=round_ > 0)) is not None:
-            add_index(*additive)
-        proposals = list(proposer.simple(fit.chosen(), *fit.residuals()))
-        if len(proposals) > _CROWD and round_ == 0:
-            proposals += quadratic()
-        grew = fit.select(proposals)
-        if (round_ == _FIRST_JOINT_ROUND or not grew) and not (fit.select(joint()) or grew):
+    grow([strong_lines])
+    for round_ in range(tuning.rounds):
+        grew = grow(SIMPLE)
+        if (round_ == tuning.joint_round or not grew) and not (grow(JOINT) or grew):
             break
         fit.fit_random_effects(labels_only=True)
     fit.fit_random_effects(labels_only=False)
 
-    n_relevant = max(_FEWEST_RELEVANT, int(np.sum(fit.input_gains() > _RELEVANT_GAIN)))
-    relevant, (expansion, link) = ranking()[:n_relevant], fit.result()
+    gains, expansion = fit.input_gains(), fit.result()
+    relevant = np.argsort(-gains, kind="stable")[: max(6, np.sum(gains > 6))].tolist()
     is_simple = bool(fit.interactions().sum() < 2)
     if (ridges := None if is_simple else _add_ridges(fit)) is not None:
-        expansion, link = fit.result()
-    used = {curve.column for monomial in expansion.monomials for curve in monomial}
-    kept = [index if k in used else None for k, index in enumerate(indexes, len(task.features))]
-    return BasisModel(task.features, kept, expansion, ridges, relevant, is_simple), link
+        expansion = fit.result()
+    return BasisModel(task.features, expansion, ridges, relevant, is_simple)
 
 
 def _add_ridges(fit: Fit) -> Ridges | None:
     """Where columns interact, ridges may say it better. ``fit`` may change even if they do not."""
-    dictionary = fit.dictionary
-    if len(dictionary.input_lines) < 2:
+    dictionary, tuning = fit.dictionary, fit.tuning
+    if len(dictionary.lines) < 2 or "ridges" in tuning.omitted:
         return None
-    shares = (
-        1 + fit.gains_by_column(fit.interactions()) + np.minimum(fit.gains_by_column() / 20, 10)
-    )
-    lines = sorted(dictionary.input_lines, key=lambda line: -shares[line.column])
+    shares = 1 + fit.gains(fit.interactions()) + np.minimum(fit.gains() / 20, 10)
+    lines = sorted(dictionary.lines, key=lambda line: -shares[line.column])
+    lines = lines[: tuning.most_joined_inputs]
     lines = [curve for line in lines for curve in (line, *dictionary.unskewed(line))]
-    lines = lines[:_MOST_RIDGE_INPUTS]
-    price = _RIDGE_PRICE_IF_BINARY if fit.is_binary else _RIDGE_PRICE
-    shares = shares[[line.column for line in lines]]
-    found = fit_ridges(lines, shares, dictionary.columns, fit.background(), price, fit.task.seed)
+    lines, price = lines[: tuning.most_joined_inputs], tuning.ridge_prices[fit.is_binary]
+    shares, rng = shares[[line.column for line in lines]], np.random.default_rng(fit.task.seed)
+    found = fit_ridges(lines, shares, dictionary.columns, fit.background(), price, tuning, rng)
     if found is None:
         return None
     (ridges, freedom), dispersion = found, fit.dispersion

@@ -71,7 +71,7 @@ class RandomEffects:
         for column, codes in self._codes.items():
             yield column, ()
             if not labels_only and (codes.is_label or (column, ()) in self._effects):
-                lines = [*self._dictionary.held, *self._dictionary.input_lines][:_MOST_SLOPES]
+                lines = [*self._dictionary.held, *self._dictionary.lines][:_MOST_SLOPES]
                 yield from ((column, (line,)) for line in lines if line.column != column)
 
     def refit(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from functools import reduce
 
 import numpy as np
@@ -30,16 +30,18 @@ class Dictionary:
         self.switches: dict[Curve, Curve] = {}  # the 0/1 form of each centred indicator
         self.splines: dict[int, list[Curve]] = {}
         self.steps: list[Curve] = []
-        self.indexes: set[int] = set()  # the columns that are fitted functions of the others
-        self.sorted: list[Sorted] = []
+        self.offered: set[Hashable] = set()  # the families that have been proposed
+        self.sorted: Sorted | None = None
         self.orders: dict[int, Array] = {}
         self.can_step: dict[int, Array] = {}
         self._values: dict[Curve, Array] = {}
-        self._add_quantities(
-            k
-            for k, feature in enumerate(features)
-            if not (feature.is_label or feature.n_levels == 2)
-        )
+        quantities = (k for k, f in enumerate(features) if not (f.is_label or f.n_levels == 2))
+        if varying := [k for k in quantities if columns[k].min() < columns[k].max()]:
+            self.sorted = found = Sorted(self.columns, varying)
+            self.lines += found.lines
+            self.raw_lines.update(zip(varying, found.raw_lines, strict=True))
+            self.orders.update(zip(varying, found.orders, strict=True))
+            self.can_step.update(zip(varying, found.can_step, strict=True))
         for column, feature in enumerate(features):
             if feature.held and column in self.raw_lines:  # a dose: its slope is never shrunk
                 self.held.append(self.raw_lines[column])
@@ -63,23 +65,16 @@ class Dictionary:
         elif curves:
             self.indicators[column] = curves
 
-    def _add_quantities(self, columns: Iterable[int]) -> None:
-        varying = [k for k in columns if self.columns[k].min() < self.columns[k].max()]
-        if varying:
-            self.sorted.append(found := Sorted(self.columns, varying))
-            self.lines += found.lines
-            self.raw_lines.update(zip(varying, found.raw_lines, strict=True))
-            self.orders.update(zip(varying, found.orders, strict=True))
-            self.can_step.update(zip(varying, found.can_step, strict=True))
+    def is_new(self, name: Hashable) -> bool:
+        is_new = name not in self.offered
+        self.offered.add(name)
+        return is_new
 
-    def add_index(self, values: Array) -> None:
-        self.indexes.add(len(self.columns))
-        self.columns.append(values)
-        self._add_quantities([len(self.columns) - 1])
-
-    @property
-    def input_lines(self) -> list[Curve]:
-        return [line for line in self.lines if line.column not in self.indexes]
+    def forms(self, monomial: Monomial) -> list[Monomial]:
+        """The ways in which it can enter a product."""
+        if len(monomial) > 1:
+            return [monomial]
+        return [(side,) for side in self.switches.get(monomial[0], monomial[0]).sides()]
 
     def values(self, monomial: Monomial) -> Array:
         if len(monomial) == 1 and monomial[0] in self._values:

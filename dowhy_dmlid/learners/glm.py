@@ -9,7 +9,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from copy import deepcopy
 
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dtrtri
@@ -24,10 +23,9 @@ from .dictionary import Dictionary
 from .proposals import Candidate, Family, Proposal
 from .ridges import Background
 from .stepwise import stepwise
+from .tuning import Tuning
 
 _ALONE = -1  # the family of a monomial that is not shrunk
-_IDLE = 0.03  # a proposed family that uses fewer degrees of freedom is dropped
-_UNDERSMOOTHING = 8  # by which a regression's families are shrunk less than would predict best
 _MOST_BACKFITS = 8
 _LEAST_NOISE = 1e-4  # as a share of the target's variance: where a noiseless fit may stop
 
@@ -42,10 +40,15 @@ class Fit:
     """Penalised least squares, reweighted for probabilities."""
 
     def __init__(
-        self, task: Task, probability: bool, dictionary: Dictionary, first: Iterable[Proposal]
+        self,
+        task: Task,
+        probability: bool,
+        dictionary: Dictionary,
+        tuning: Tuning,
+        first: Iterable[Proposal],
     ) -> None:
         self.task, self.probability, self.dictionary = task, probability, dictionary
-        self.mass = task.mass
+        self.mass, self.tuning = task.mass, tuning
         self.shift = 0.0 if probability else float(task.target.mean())  # for numerical accuracy
         self.target = task.target - self.shift
         mean = np.average(self.target, weights=self.mass)
@@ -219,7 +222,9 @@ class Fit:
         changed = families or not np.array_equal(kept, active)
         self._keep(kept)
         self._move_to(coefficients)
-        idle = (self.family >= self.n_first_families) & (self.freedom[self.family] < _IDLE)
+        idle = (self.family >= self.n_first_families) & (
+            self.freedom[self.family] < self.tuning.idle_freedom
+        )
         if idle.any():
             self._keep(~idle)
             self.link = self.coefficients @ self.design.rows + self.offset
@@ -271,38 +276,14 @@ class Fit:
             if self.design.weights @ (self.link - before) ** 2 < 0.1 * self.dispersion:
                 break
 
-    def additive_part(self, curved: bool) -> tuple[Expansion, Array] | None:
-        """The one-column terms and their sum, if several columns have a line, or a curve."""
-        columns = {line.column for line in self.dictionary.input_lines}
-        terms = {
-            k: monomial
-            for k, monomial in enumerate(self.monomials)
-            if len({curve.column for curve in monomial}) == 1 and monomial[0].column in columns
-        }
-        bent = {m[0].column for m in terms.values() if len(m) > 1 or len(m[0].knots) > 2}
-        if len(bent if curved else columns) < 2:
-            return None
-        coefficients = self.coefficients * np.isin(np.arange(len(self.monomials)), list(terms))
-        values = coefficients @ self.design.rows
-        # An index that is mostly fitted noise would seem to explain the residuals it came from.
-        if values.var() * self.design.weights.sum() / self.dispersion < 20 + 2 * len(columns):
-            return None
-        # Thresholds will move, but those of the index must not.
-        frozen = {
-            k: deepcopy(m) if m[0].is_switch or m[-1].is_switch else m for k, m in terms.items()
-        }
-        return Expansion.weighted(0.0, ((coefficients[k], m) for k, m in frozen.items())), values
-
     def interactions(self) -> Array:
-        """Which monomials take an index, or several inputs that are not held."""
-        held, indexes = {curve.column for curve in self.dictionary.held}, self.dictionary.indexes
-        columns = [{curve.column for curve in monomial} - held for monomial in self.monomials]
-        return np.array([len(used) > 1 or not used.isdisjoint(indexes) for used in columns])
+        """Which monomials take several inputs that are not held."""
+        held = {curve.column for curve in self.dictionary.held}
+        return np.array([len({c.column for c in m} - held) > 1 for m in self.monomials])
 
     def background(self) -> Background:
         """The model without the diffuse terms that ridges might replace."""
-        indexed = [any(c.column in self.dictionary.indexes for c in m) for m in self.monomials]
-        kept = ~(self.interactions() & (self.family != _ALONE) | indexed)
+        kept = ~(self.interactions() & (self.family != _ALONE))
         score, curvature = self._working()
         gram, weights = self.design.gram(curvature), self.design.weights
         root = _inverse_root(gram[kept][:, kept], self._penalties(gram)[kept])
@@ -314,7 +295,7 @@ class Fit:
         alone = np.count_nonzero(self.family == _ALONE) + 2 * np.count_nonzero(self.prices)
         return float(self._losses(self.link).sum() / dispersion + 2 * (self.freedom.sum() + alone))
 
-    def gains_by_column(self, among: Array | float = 1.0) -> Array:
+    def gains(self, among: Array | float = 1.0) -> Array:
         """Roughly, the chi-square of all the terms in which each column takes part."""
         gram = self.design.gram(self.design.weights)
         spreads = gram.diagonal() - gram[0] ** 2 / gram[0, 0]
@@ -326,21 +307,20 @@ class Fit:
         return np.array(gains)
 
     def input_gains(self) -> Array:
-        gains = self.gains_by_column()[: len(self.task.features)]
+        gains = self.gains()
         gains[[curve.column for monomial in self.random.monomials() for curve in monomial]] = np.inf
         return gains
 
-    def result(self) -> tuple[Expansion, Array]:
-        """The model but for the ridges, and the whole link in each row.
+    def result(self) -> Expansion:
+        """The model but for the ridges.
 
         A regression is undersmoothed: its noise averages out in the score, and its bias does not.
         """
         coefficients = self.coefficients
         if not self.probability:
             gram, moments, _ = self._normal_equations()
-            root = _inverse_root(gram, self._penalties(gram, _UNDERSMOOTHING))
+            root = _inverse_root(gram, self._penalties(gram, self.tuning.undersmoothing))
             coefficients = (root @ moments) @ root
         terms = [*zip(coefficients[1:], self.monomials[1:], strict=True)]
         terms += [(1.0, monomial) for monomial in self.random.monomials()]
-        link = coefficients @ self.design.rows + self.offset + self.shift
-        return Expansion.weighted(self.shift + coefficients[0], terms), link
+        return Expansion.weighted(self.shift + coefficients[0], terms)

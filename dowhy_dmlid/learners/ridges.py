@@ -15,16 +15,10 @@ from scipy.linalg.lapack import dposv
 
 from ..arrays import Array
 from .curves import Curve
+from .tuning import Tuning
 
 _POOL = 64  # random units, of which the best are tried
-_NEW_UNITS = (1, 3, 5, 6, 9)  # in each round
-_LAST_ROUND_PRICE = 2.5  # the last round is slow, so the one before must have paid this
-_LEAST_GAIN = 11.0  # of the best random unit, for a network to be tried at all
 _FIRST_LENGTH = 1.5  # of a direction, in standard deviations of the inputs along it
-_MOST_TURNS = 15
-_LEAST_GAIN_TO_SHARPEN = 30.0
-_BONUS_OF_A_SHARP_STEP = 3.0  # blurring a step leaves a bias, and a false edge only noise
-_MOST_UNITS_TO_SHARPEN = 4
 _BLOCK = 2048  # rows at a time, to stay in the cache
 
 
@@ -90,10 +84,10 @@ class _Network:
             shared += jacobian @ self.background.axes[:, part].T
         return gram - shared @ shared.T, slope
 
-    def turned(self) -> tuple[_Network, float]:
+    def turned(self, most: int) -> tuple[_Network, float]:
         """The network near its optimum, and the degrees of freedom that it uses."""
         network, damping = self, 1e-3
-        for turn in range(_MOST_TURNS):
+        for turn in range(most):
             (gram, slope), penalties = network._normal_equations(), network._penalties()
             values, fall = network.units.ravel(), 0.0
             for _ in range(5):
@@ -110,29 +104,6 @@ class _Network:
                 break
         freedom = np.linalg.solve(gram + np.diag(penalties), gram).trace()
         return network, float(np.clip(freedom, len(self.units), self.units.size))
-
-    def sharpened(self) -> _Network:
-        """A soft step is a local optimum even where the truth is sharp, so sharp ones are tried."""
-        network = self
-        for k in range(len(self.units)):
-            for _ in range(2):
-                trial = network._sharper(k)
-                if trial is None or trial.misfit > network.misfit + _BONUS_OF_A_SHARP_STEP:
-                    break
-                network = trial
-        return network
-
-    def _sharper(self, k: int) -> _Network | None:
-        """Unit ``k`` three times as sharp, if its step matters."""
-        background, units = self.background, self.units.copy()
-        soft = background.scale * self.steps[k]
-        if units[k, 0] ** 2 * (background.remainder(soft) @ soft) < _LEAST_GAIN_TO_SHARPEN:
-            return None
-        units[k, 2:] *= 3
-        sharp = background.scale * _shapes(units[k, 2:] @ self.inputs)[0]
-        own = background.remainder(sharp)
-        units[k, :2] *= (own @ soft) / (own @ sharp + 1e-9), 1 / 3
-        return _Network(self.inputs, background, units).turned()[0]
 
     def grown(self, count: int, shares: Array, rng: np.random.Generator) -> tuple[_Network, float]:
         """With the best few of many random units, and the largest gain among them."""
@@ -157,26 +128,24 @@ def fit_ridges(
     columns: Sequence[Array],
     background: Background,
     price: float,
-    seed: int,
+    tuning: Tuning,
+    rng: np.random.Generator,
 ) -> tuple[Ridges, float] | None:
     """The ridges and their degrees of freedom, each of which must gain ``price``.
 
     ``shares`` says how likely each line is to take part.
     """
-    rng, inputs = np.random.default_rng(seed), _inputs(lines, columns).astype(np.float32)
+    inputs = _inputs(lines, columns).astype(np.float32)
     network, freedom = _Network(inputs, background, np.zeros((0, 2 + len(inputs)))), 0.0
-    for count in _NEW_UNITS:
+    for count in tuning.new_ridges:
         grown, gain = network.grown(count, shares, rng)
-        if gain < _LEAST_GAIN and not freedom:
+        if gain < tuning.ridge_gain and not freedom:
             break
-        grown, used = grown.turned()
-        if len(grown.units) <= _MOST_UNITS_TO_SHARPEN:
-            grown = grown.sharpened()
+        grown, used = grown.turned(tuning.ridge_turns)
         worth = (network.misfit - grown.misfit) / max(used - freedom, 1)
-        if worth > price:
-            network, freedom = grown, used
-        if worth <= max(price, _LAST_ROUND_PRICE * (count == _NEW_UNITS[-2])):
+        if worth <= price:
             break
+        network, freedom = grown, used
     units = network.units * np.r_[background.unit, background.unit, np.ones(len(inputs))]
     return (Ridges(lines, units), freedom) if len(units) else None
 

@@ -10,20 +10,18 @@ import numpy as np
 
 from ..arrays import Array
 from .base import Feature, Task, cell_codes
+from .tuning import Tuning
 
 _ALWAYS_FEW_CELLS = 8
-_ROWS_PER_CELL = 50
-_ROWS_PER_CELL_OF_A_SCALE = 1000  # neighbouring ages inform each other, which a table ignores
 _THIN_CELL = 10
 
 
-def suits_table(task: Task) -> bool:
+def suits_table(task: Task, tuning: Tuning) -> bool:
     if not all(feature.n_levels for feature in task.features):
         return False
     cells = prod(feature.n_levels for feature in task.features)
     scale = any(not feature.is_label and feature.n_levels > 10 for feature in task.features)
-    rows_per_cell = _ROWS_PER_CELL_OF_A_SCALE if scale else _ROWS_PER_CELL
-    return cells <= _ALWAYS_FEW_CELLS or cells * rows_per_cell <= task.mass.sum()
+    return cells <= _ALWAYS_FEW_CELLS or cells * tuning.rows_per_cell[scale] <= task.mass.sum()
 
 
 @dataclass(frozen=True)
