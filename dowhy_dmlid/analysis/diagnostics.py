@@ -17,7 +17,7 @@ from .effect import Effect
 from .losses import loss_of
 from .verma import VermaTest, has_free_variables, verma_test
 
-_MOST_ROWS_FOR_LOSSES = 50_000
+_MOST_ROWS_FOR_LOSSES = 10_000
 _SMALL_DENOMINATOR = 0.025
 _FEWEST_ROWS_IN_A_SOUND_DENOMINATOR = 25
 _NO_SKILL = 0.02

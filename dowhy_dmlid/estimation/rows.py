@@ -11,6 +11,7 @@ import numpy as np
 from ..arrays import CHUNK, Array
 from ..graph.admg import Node
 from ..identification.formula import node_of
+from ..interventions.level import Level
 from ..interventions.protocol import Cell, Intervention, Regime
 from ..planning.chain import Classifier, DensityRatio, Model, Move
 from .nuisances import Key, Nuisances
@@ -68,6 +69,11 @@ class Rows:
     def predict(self, key: Key, spec: Model, setting: Regime, *level: int) -> Array:
         """With the inputs in ``setting`` held, and the others as observed."""
         asked = key, level, tuple(setting.get(node) for node in spec.held)
+        if asked[2] == (None,) and len(self.nuisances.sample.table[spec.held[0]].levels) == 2:
+            arms = [{spec.held[0]: Level(code)} for code in (0, 1)]
+            if any((key, level, tuple(arm.values())) in self._memory for arm in arms):
+                values = [self.predict(key, spec, arm, *level) for arm in arms]
+                return np.where(self.column(spec.held[0]), values[1], values[0])
         if asked not in self._memory:
             self._memory[asked] = self._by_fold(
                 key, spec.inputs, setting, lambda m, c: m(c, *level)

@@ -113,6 +113,7 @@ def _fill(trace: Trace, rows: Rows, score: str) -> None:
         step.weight[at], step.arrived[at] = weight.values, weight.arrived
         step.propensity[at], step.unclipped[at] = weight.propensity, weight.unclipped
         if score == "dml":
+            step.value[at] = rows.value(term, k, before)
             if trace.is_balanced and chain.ends_in_outcome(step.step):  # in all the arms
                 assert step.step.regression is not None
                 key = rows.nuisances.learners.regression_key(step.step.regression, term)
@@ -121,7 +122,6 @@ def _fill(trace: Trace, rows: Rows, score: str) -> None:
             else:
                 following = weight.pinned * rows.value(term, k + 1, weight.setting)
                 step.residual[at] = following - rows.value(term, k, before, moving=False)
-            step.value[at] = rows.value(term, k, before)
         elif k + 1 == last and not chain.context:
             step.residual[at] = weight.pinned * rows.value(term, last, {})
         before = weight.setting

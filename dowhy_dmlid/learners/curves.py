@@ -36,6 +36,20 @@ class Curve:
         line += start
         return line
 
+    def at(self, place: tuple[Array, Array]) -> Array:
+        """From what ``place`` found for any curve with these knots."""
+        left, fraction = place
+        values = np.diff(self.values).take(left)
+        values *= fraction
+        values += self.values.take(left)
+        return values
+
+    def place(self, values: Array) -> tuple[Array, Array]:
+        """Each value's knot to the left, and its share of the way to the next."""
+        position = np.interp(values, self.knots, np.arange(len(self.knots)))
+        left = np.minimum(position.astype(np.intp), len(self.knots) - 2)
+        return left, np.subtract(position, left, out=position)
+
     def with_values(self, values: Array, is_switch: bool = False) -> Curve:
         return Curve(self.column, self.knots, values, is_switch)
 
@@ -67,7 +81,15 @@ class Expansion:
         return cls(intercept, list(merged.values()))
 
     def __call__(self, columns: Sequence[Array]) -> Array:
-        total = np.full(len(columns[0]), self.intercept)
+        total, places = np.full(len(columns[0]), self.intercept), {}
+
+        def values(curve: Curve) -> Array:
+            if len(curve.knots) <= 2:
+                return curve(columns)
+            if id(curve.knots) not in places:  # one search among the knots serves all their curves
+                places[id(curve.knots)] = curve.place(columns[curve.column])
+            return curve.at(places[id(curve.knots)])
+
         for monomial in self.monomials:
-            total += evaluate(monomial, columns)
+            total += reduce(np.multiply, map(values, monomial))
         return total

@@ -122,13 +122,6 @@ class Dictionary:
         order = self.orders[column]
         curves = waves(column, self.columns[column], order, frequencies)
         if curves:
-            # One search among the knots serves them all.
-            knots, position = curves[0].knots, np.empty(len(order))
-            position[order] = np.interp(self.columns[column][order], knots, np.arange(len(knots)))
-            left = np.minimum(position.astype(np.intp), len(knots) - 2)
-            position -= left
-        for curve in curves:
-            self._values[curve] = values = np.diff(curve.values).take(left)
-            values *= position
-            values += curve.values.take(left)
+            place = curves[0].place(self.columns[column])
+            self._values |= {curve: curve.at(place) for curve in curves}
         return curves

@@ -287,7 +287,8 @@ class Fit:
         score, curvature = self._working()
         gram, weights = self.design.gram(curvature), self.design.weights
         root = _inverse_root(gram[kept][:, kept], self._penalties(gram)[kept])
-        axes = root @ self.design.rows[kept] * np.sqrt(weights)
+        axes = root @ (self.design.rows if kept.all() else self.design.rows[kept])
+        axes *= np.sqrt(weights)
         return Background(self.link - self.offset + score / weights, weights, self.dispersion, axes)
 
     def cost(self, dispersion: float) -> float:

@@ -19,7 +19,8 @@ from .tuning import Tuning
 
 _POOL = 64  # random units, of which the best are tried
 _FIRST_LENGTH = 1.5  # of a direction, in standard deviations of the inputs along it
-_BLOCK = 2048  # rows at a time, to stay in the cache
+_GAIN_TO_SHARPEN = 30.0
+_ENOUGH_ROWS = 2000
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,13 @@ class Background:
         self.scale = np.sqrt(weights).astype(np.float32)
         self.target = self.scale * target / self.unit
         self.largest_variance = 1 + np.cov(target, aweights=weights, ddof=0) / dispersion
-        self._axes, self.axes = axes, axes.astype(np.float32)
+        # Curvatures and trials need only some rows, on which the axes are made orthogonal again.
+        self._axes, self.step = axes, max(1, round(len(target) / _ENOUGH_ROWS))
+        some = axes[:, :: self.step]
+        if self.step > 1:
+            gram = some @ some.T + (1.0001 * np.eye(len(axes)) - axes @ axes.T) / self.step
+            some = np.linalg.inv(np.linalg.cholesky(gram)) @ some
+        self.axes = some.astype(np.float32)
 
     def remainder(self, values: Array) -> Array:
         """In double precision: the network and the other terms may nearly cancel."""
@@ -68,21 +75,18 @@ class _Network:
         return 0.6 / (variances.ravel() + 0.003)
 
     def _normal_equations(self) -> tuple[Array, Array]:
-        heights, size = self.units[:, :2].astype(np.float32), self.units.size
-        gram, slope = np.zeros((size, size)), np.zeros(size)
-        shared = np.zeros((size, len(self.background.axes)))
-        for part in (slice(k, k + _BLOCK) for k in range(0, len(self.residuals), _BLOCK)):
-            steps, hinges = self.steps[:, part], self.hinges[:, part]
-            scale = self.background.scale[part]
-            rises = (heights[:, :1] / (hinges * hinges * hinges) + heights[:, 1:] * steps) * scale
-            rows = np.empty((*self.units.shape, len(scale)), dtype=np.float32)
-            rows[:, 0], rows[:, 1] = steps * scale, hinges * scale
-            np.multiply(rises[:, None], self.inputs[:, part], out=rows[:, 2:])
-            jacobian = rows.reshape(size, -1)
-            gram += jacobian @ jacobian.T
-            slope += jacobian @ self.residuals[part]
-            shared += jacobian @ self.background.axes[:, part].T
-        return gram - shared @ shared.T, slope
+        background, heights = self.background, self.units[:, :2].astype(np.float32)
+        steps, hinges, scale = self.steps, self.hinges, background.scale
+        rises = heights[:, :1] / (hinges * hinges * hinges) + heights[:, 1:] * steps
+        pull, some = scale * self.residuals, slice(None, None, background.step)
+        slope = np.column_stack([steps @ pull, hinges @ pull, (rises * pull) @ self.inputs.T])
+        rows = np.empty((*self.units.shape, len(scale[some])), dtype=np.float32)
+        rows[:, 0], rows[:, 1] = steps[:, some] * scale[some], hinges[:, some] * scale[some]
+        inputs = self.inputs[:, some] * scale[some]
+        np.multiply(rises[:, None, some].copy(), inputs, out=rows[:, 2:])
+        jacobian = rows.reshape(self.units.size, -1)
+        shared = (jacobian @ background.axes.T).astype(float)
+        return background.step * (jacobian @ jacobian.T - shared @ shared.T), slope.ravel()
 
     def turned(self, most: int) -> tuple[_Network, float]:
         """The network near its optimum, and the degrees of freedom that it uses."""
@@ -100,17 +104,32 @@ class _Network:
                     network, damping = trial, max(damping / 5, 1e-4)
                     break
                 damping *= 6
-            if turn and fall < 0.5 + 0.02 * len(values):
+            if turn and fall < (0.5 + 0.02 * len(values)) * self.background.step:
                 break
         freedom = np.linalg.solve(gram + np.diag(penalties), gram).trace()
         return network, float(np.clip(freedom, len(self.units), self.units.size))
 
+    def sharpened(self, turns: int) -> _Network:
+        """A soft step is a local optimum even where the truth is sharp, so sharp ones are tried."""
+        background, units = self.background, self.units.copy()
+        for unit, soft in zip(units, background.scale * self.steps, strict=True):
+            if unit[0] ** 2 * (background.remainder(soft) @ soft) > _GAIN_TO_SHARPEN:
+                unit[2:] *= 3
+                sharp = background.scale * _shapes(unit[2:] @ self.inputs)[0]
+                own = background.remainder(sharp)
+                unit[:2] *= (own @ soft) / (own @ sharp + 1e-9), 1 / 3
+        trial = _Network(self.inputs, background, units).turned(turns)[0]
+        # Blurring a step leaves a bias, and a false edge only noise.
+        return trial if trial.misfit < self.misfit + 3 else self
+
     def grown(self, count: int, shares: Array, rng: np.random.Generator) -> tuple[_Network, float]:
         """With the best few of many random units, and the largest gain among them."""
-        directions = _random_directions(self.inputs, shares, rng)
+        directions = _random_directions(self.inputs, shares, self.background, rng)
         rows = np.vstack(_shapes(directions @ self.inputs))
         rows *= self.background.scale
-        shared, moments = rows @ self.background.axes.T, (rows @ self.residuals).astype(float)
+        step, moments = self.background.step, (rows @ self.residuals).astype(float)
+        rows = rows[:, ::step] * np.float32(np.sqrt(step))
+        shared = rows @ self.background.axes.T
         # The small additions keep rounding errors from passing for a gain.
         norms = 1 + 1.0001 * np.vecdot(rows, rows) - np.vecdot(shared, shared)
         gain, new = np.max(moments**2 / norms), np.zeros((count, self.units.shape[1]))
@@ -146,6 +165,9 @@ def fit_ridges(
         if worth <= price:
             break
         network, freedom = grown, used
+    for _ in range(2 if len(network.units) else 0):
+        if network is (network := network.sharpened(tuning.ridge_turns // 2)):
+            break
     units = network.units * np.r_[background.unit, background.unit, np.ones(len(inputs))]
     return (Ridges(lines, units), freedom) if len(units) else None
 
@@ -163,11 +185,20 @@ def _output(units: Array, steps: Array, hinges: Array) -> Array:
     return units[:, 0] @ steps + units[:, 1] @ hinges
 
 
-def _random_directions(inputs: Array, shares: Array, rng: np.random.Generator) -> Array:
-    """Mostly across a few inputs, and each cutting near one of the rows."""
+def _random_directions(
+    inputs: Array, shares: Array, background: Background, rng: np.random.Generator
+) -> Array:
+    """Mostly across a few inputs, and each cutting near one of the rows.
+
+    Some follow the target's own slopes, for a cut-off on a score.
+    """
     places = np.argsort(rng.exponential(size=(_POOL, len(shares))) / shares, axis=1).argsort(axis=1)
     used = places < rng.choice([2, 2, 3, 4, len(shares)], (_POOL, 1))
     slopes = rng.choice([-1, 1], used.shape) * rng.uniform(0.4, 1, used.shape) * used
+    scaled = inputs * background.scale
+    gram = scaled @ scaled.T + np.eye(len(inputs))
+    trend = np.linalg.solve(gram, scaled @ background.target)[1:]
+    slopes[: _POOL // 8] = trend / (np.abs(trend).max() + 1e-300)
     sums = slopes @ inputs[1:, rng.integers(inputs.shape[1], size=2 * _POOL)]
     lengths = _FIRST_LENGTH / (sums.std(axis=1, keepdims=True) + 0.1)
     return (np.column_stack([-0.8 * sums.diagonal(), slopes]) * lengths).astype(np.float32)

@@ -19,7 +19,7 @@ class Tuning:
     idle_freedom: float = 0.03  # a proposed family that uses less is dropped
     undersmoothing: float = 5.0  # by which a regression is shrunk less than would predict best
 
-    new_ridges: tuple[int, ...] = (2, 4, 6)  # in each round
+    new_ridges: tuple[int, ...] = (1, 2, 4, 6)  # in each round
     ridge_gain: float = 11.0  # of the best random unit, for a network to be tried at all
     ridge_prices: tuple[float, float] = (1.7, 4.0)  # of a degree of freedom; more in a propensity
     ridge_turns: int = 10
