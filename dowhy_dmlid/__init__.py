@@ -23,10 +23,13 @@ from .estimation.program import Program
 from .graph.reading import read_graph
 from .inference.cate import ConditionalEffect
 from .interventions import Rule, Shift
+from .learners.estimators import AutoClassifier, AutoRegressor
 from .reports.sensitivity import Sensitivity
 from .reports.summary import DiagnosticsReport
 
 __all__ = [
+    "AutoClassifier",
+    "AutoRegressor",
     "ConditionalEffect",
     "DMLIDEstimand",
     "DMLIDEstimate",

@@ -10,13 +10,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import expit
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.utils.estimator_checks import check_estimator
 
-from dowhy_dmlid import OverlapWarning
+from dowhy_dmlid import AutoClassifier, AutoRegressor, OverlapWarning
 from dowhy_dmlid.estimation import rows as out_of_fold
 from dowhy_dmlid.estimation import traces
-from dowhy_dmlid.learners import auto, base
+from dowhy_dmlid.learners import base
 from dowhy_dmlid.learners.auto import AutoLearner
 from dowhy_dmlid.learners.base import Feature, Task
+from dowhy_dmlid.learners.tuning import Tuning
 
 FIXED = np.random.default_rng(1).standard_normal((300, 8))
 SHAPES = {
@@ -90,15 +92,21 @@ def test_copies_within_a_cluster_are_not_taken_for_evidence():
     assert np.mean(predict(list(rng.standard_normal((10, 2000)))) ** 2) < 0.05
 
 
-def test_trees_find_in_all_rows_what_the_basis_missed_in_some(monkeypatch):
-    monkeypatch.setattr(auto, "_FEWEST_BASIS_ROWS", 200)
-    monkeypatch.setattr(auto, "_MOST_BASIS_VALUES", 0)
+def test_trees_find_in_all_rows_what_the_basis_missed_in_some():
     rng = np.random.default_rng(0)
     w = rng.random((2, 60_000))
     truth = 0.5 * (np.floor(6 * w[0]) % 2)
     task = task_of(list(w), truth + rng.standard_normal(60_000))
-    predict = AutoLearner().regress(task.take(rng.permutation(60_000)), probability=False)
+    predict = AutoLearner(Tuning(search_rows=2)).regress(
+        task.take(rng.permutation(60_000)), probability=False
+    )
     assert np.mean((predict(list(w)) - truth) ** 2) < truth.var() / 10
+
+
+@pytest.mark.parametrize("model", [AutoRegressor(), AutoClassifier()], ids=repr)
+def test_scikit_learns_estimator_checks(model):
+    statuses = [check["status"] for check in check_estimator(model, on_skip=None)]
+    assert statuses.count("passed") > 40
 
 
 def test_noise_is_not_learned():

@@ -94,7 +94,7 @@ def test_refuters(case):
 
     def refuted(name, **options):
         found = model.refute_estimate(
-            None, result, name, num_simulations=2, random_state=0, **options
+            None, result, name, num_simulations=4, random_state=0, **options
         )
         return (found[0] if isinstance(found, list) else found).new_effect
 

@@ -152,8 +152,8 @@ def test_the_linear_stage_matches_econml():
 def test_other_final_stages():
     result, points = effect_in(NAPKIN), np.array([[-1.0, 0], [1.0, 1]])
     forest = result.cate(["V", "G"], "forest")
-    low, high = forest.effect_interval(points, alpha=0.001)
-    assert np.all((low < [-1, 3]) & (high > [-1, 3]))
+    with pytest.raises(ValueError, match=r"no intervals.*conditional_effects"):
+        forest.effect_interval(points)
     np.testing.assert_allclose(forest.effect(points), [-1, 3], atol=0.6)
     tree = result.cate(["V", "G"], DecisionTreeRegressor(min_samples_leaf=400))
     rows = NAPKIN.data[["V", "G"]]

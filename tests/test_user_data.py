@@ -176,7 +176,7 @@ def test_a_rare_level():
 def test_poor_overlap_warns_once():
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        result = estimate(plain(2000, slope=6))
+        result = estimate(plain(2000, slope=6), params={"cv": 5})
         result.get_confidence_intervals(), result.means, str(result)
     (warning,) = (w for w in caught if w.category is OverlapWarning)
     assert abs(result.value - 2) < 0.5

@@ -218,8 +218,9 @@ class DMLIDEstimate(Versioned, Report, CausalEstimate):
     def cate(self, effect_modifiers: Any = None, model_final: Any = "linear") -> ConditionalEffect:
         """Model the effect as a function of baseline covariates.
 
-        ``model_final`` is "linear" (the best linear predictor), "forest" (EconML's honest
-        regression forest) or any scikit-learn regressor.
+        ``model_final`` is "linear" (the best linear predictor, with intervals), "auto" or
+        "forest" (the outcome model's own contrast, corrected by the default learner or by
+        EconML's forest), or any scikit-learn regressor of the scores.
         """
         return conditional_effect(self._effect, self._modifiers(effect_modifiers), model_final)
 

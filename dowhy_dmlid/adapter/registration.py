@@ -200,6 +200,6 @@ def plan(model: CausalModel, method_params: Mapping[str, Any] | None = None) -> 
     >>> example = datasets.backdoor()
     >>> program = plan(CausalModel(example.data, "X", "Y", graph=example.graph))
     >>> program.route, program.n_fits
-    ('msbd', 10)
+    ('msbd', 6)
     """
     return _fitted(model, None, method_params).plan

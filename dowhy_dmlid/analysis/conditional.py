@@ -15,7 +15,7 @@ from ..data.sample import Sample
 from ..errors import NotEstimableError, OverlapWarning
 from ..estimands.target_table import TargetTable
 from ..graph.admg import Node, listing
-from ..inference.cate import ConditionalEffect, fit_final_stage
+from ..inference.cate import ConditionalEffect, Split, fit_final_stage
 from ..inference.contrasts import Contrast
 from ..inference.influence import Allowance
 from ..interventions.level import Level
@@ -136,12 +136,12 @@ def conditional_effect(
         )
     result, splits = _given(effect, modifiers), []
     span = np.ptp(study.outcomes[0].scale.extremes) * study.outcomes[0].scale.unit
-    for arms, sample in zip(result.influences, result.program.samples, strict=True):
+    for scores, sample in zip(result.scores, result.program.samples, strict=True):
         terms, tame = features.of_rows(sample.source)
-        difference = arms.linear(effect.contrast.matrix)
+        difference = scores.influence.linear(effect.contrast.matrix)
         if (unknown := _without_an_arm(effect, sample, modifiers)).any():
             anything = np.multiply.outer([-span, span], unknown * difference.presence)[..., None]
             known = 0 if difference.row_bias is None else difference.row_bias * ~unknown[:, None]
             difference = replace(difference, allowance=Allowance.in_full(anything + known))
-        splits.append((difference.times(tame), terms))
+        splits.append(Split(difference.times(tame), np.diff(scores.row_plug_in)[:, 0], terms))
     return fit_final_stage(splits, features, model_final, study.options)

@@ -11,6 +11,7 @@ import pandas as pd
 
 from ..arrays import Array
 from ..errors import NotEstimableError
+from ..estimation.dispatch import single_blas_thread
 from ..estimation.rows import Rows
 from ..graph.admg import listing
 from .effect import Effect
@@ -57,6 +58,7 @@ class Diagnostics:
     verma: VermaTest | None
 
 
+@single_blas_thread()
 def diagnose(effect: Effect) -> Diagnostics:
     found, sample = effect.result, effect.result.program.samples[0]
     units, flags = sample.units, {} if found.warning is None else {"overlap": found.warning}

@@ -15,7 +15,7 @@ from ..arrays import Array
 from ..errors import NotEstimableError, OverlapWarning
 from ..estimands.estimand import Estimand
 from ..estimands.target_units import population_of
-from ..estimation.dispatch import progress
+from ..estimation.dispatch import progress, single_blas_thread
 from ..graph.admg import Node
 from ..inference.contrasts import Contrast
 from ..interventions.protocol import Regime, describe, follows
@@ -25,6 +25,7 @@ from .study import Study
 
 
 class Effect:
+    @single_blas_thread()
     def __init__(
         self, study: Study, control_value: Any, treatment_value: Any, target_units: Any
     ) -> None:

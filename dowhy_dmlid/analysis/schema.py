@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+import numpy as np
+
 from ..data.codes import with_codes
 from ..data.table import Table
 from ..errors import NotEstimableError
@@ -19,6 +21,7 @@ from ..planning.variables import Kind
 
 MOST_COLUMNS = 5000
 MOST_OUTCOME_LABELS = 50
+_RARE = 0.15
 _MOST_LEVELS_OF_A_COUNT = 50
 _FEWEST_ROWS_PER_LEVEL_OF_A_COUNT = 100
 
@@ -66,11 +69,18 @@ def nodes_read(planner: Planner) -> list[Node]:
 
 
 def rows_to_learn_from(table: Table, planner: Planner) -> float:
-    """Independent ones. None count where models are tables, or must meet each level of a code."""
+    """Independent ones, or fewer if an arm or an event is rare.
+
+    None count where models are tables, or must meet each level of a code.
+    """
     if table.codes or all(table[v].kind is Kind.DISCRETE for v in nodes_read(planner)):
         return 0
-    units = table.units
-    return units.n_rows if units.clusters is None else units.n_independent(units.counts > 0)
+    units, query = table.units, planner.query
+    asked = (table[v] for v in (*query.effective, *query.outcomes))
+    levels = (np.bincount(c.data, units.counts) for c in asked if c.kind is Kind.DISCRETE)
+    rarest = min((counts.min() for counts in levels), default=np.inf) / units.n_rows
+    n_rows = units.n_rows if units.clusters is None else units.n_independent(units.counts > 0)
+    return n_rows * min(1, rarest / _RARE)
 
 
 def _require_size(query: Query, table: Table, read: Sequence[Node]) -> None:

@@ -21,9 +21,11 @@ def bias_moments(effect: Effect) -> Estimates:
     """The effect, the outcome's residual variance, and the second moment of the weights."""
     _require_adjustment(effect)
     result, splits = effect.result, []
-    for nuisances, arms in zip(result.nuisances, result.influences, strict=True):
+    # The bound is in the propensities' own weights, which balancing would make look tamer.
+    plain = replace(result, program=replace(result.program, balances=False)).influences
+    for nuisances, arms, own in zip(result.nuisances, result.influences, plain, strict=True):
         residuals, odds = out_of_fold(nuisances, partial(_residuals_and_odds, result.program))
-        moment = (np.diff(arms.weights)[:, 0] / arms.size) ** 2
+        moment = (np.diff(own.weights)[:, 0] / arms.size) ** 2
         # Debiased, where the weight that a row would have in each arm is known.
         debiased = 2 * arms.presence * odds / arms.size**2 - moment
         if (
@@ -34,6 +36,7 @@ def bias_moments(effect: Effect) -> Estimates:
         difference = arms.linear(effect.contrast.matrix)
         scores = np.column_stack([difference.value + difference.function, residuals**2, moment])
         moments = Influence(scores, np.ones(len(scores)), arms.units, np.ones_like(scores))
+        moments = replace(moments, suspected=np.sqrt(difference.suspicion) * [1, 0, 0])
         bias = difference.estimates().bias * [1, 0, 0]
         splits.append(replace(moments.estimates(), bias=bias))
     return Estimates.joined(splits, result.options.mc_agg)

@@ -41,6 +41,7 @@ class Study:
     ``learners`` by role and ``samples`` replace those that the options give, as for an oracle.
     """
 
+    @single_blas_thread()
     def __init__(
         self,
         query: Query,
@@ -137,6 +138,7 @@ class Study:
             self._refined[extra] = [refined(s, names, self.options.all_auto) for s in self.samples]
         return self._refined[extra]
 
+    @single_blas_thread()
     def run(self, estimand: Estimand) -> Result:
         program, options = self.compile(estimand), self.options
         require_rows(program, self.query.effective)
@@ -145,11 +147,11 @@ class Study:
         for sample, models in zip(program.samples, self._models, strict=True):
             nuisances = Nuisances(sample, program.learners, models, options.min_propensity)
             fit(program.jobs, nuisances, options.n_jobs)
-            with single_blas_thread():
-                for calibrate in (with_final_propensities, with_stacked_outcomes):
-                    nuisances = calibrate(program, nuisances)
-                propensity = partial(_propensity, nuisances)
-                weightings.append(estimand.population.weighting(sample, propensity))
+            for calibrate in (with_final_propensities, with_stacked_outcomes):
+                nuisances = calibrate(program, nuisances)
+            weightings.append(
+                estimand.population.weighting(sample, partial(_propensity, nuisances))
+            )
             splits.append(nuisances)
         result = Result(program, splits, weightings, options)
         _ = result.scores  # any refusal comes now

@@ -180,7 +180,8 @@ def _may_be_code(column: Column, table: Table) -> bool:
         return True
     if column.kind is Kind.DISCRETE and table.units.clusters is None:
         return False
-    return not (np.any(column.values_at(slice(100)) % 1) or holds_times(column))
+    has_fractions = any(np.any(column.values_at(rows) % 1) for rows in (slice(100), slice(None)))
+    return not (has_fractions or holds_times(column))
 
 
 def _absorbed(table: Table, levels: _Levels, others: Sequence[Column]) -> Table:

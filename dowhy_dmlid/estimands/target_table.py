@@ -100,12 +100,22 @@ class TargetTable(Population):
 
     def _odds(self, sample: Sample, both: Sequence[Array]) -> Array:
         n, m = len(sample), len(self.target[0])
+        columns, counts, weights = both, np.ones(m), np.ones(m)
+        if any(len(np.unique(values[:n])) > n / 2 for values in both):
+            # Where the data has no ties, copies in the target would be learned as spikes.
+            rows, copies = np.unique(np.column_stack(self.target), axis=0, return_counts=True)
+            weights = 1.0 * copies
+            pairs = zip(both, rows.T, strict=True)
+            columns, counts = (
+                [np.r_[v[:n], t.astype(v.dtype)] for v, t in pairs],
+                np.ones(len(rows)),
+            )
         task = Task(
             [column.feature(held=False) for column in self.columns],
-            both,
-            np.repeat([0, 1], [n, m]),
-            np.r_[sample.units.counts, np.ones(m)],
-            np.r_[sample.units.weights, np.ones(m)],
+            columns,
+            np.repeat([0, 1], [n, len(counts)]),
+            np.r_[sample.units.counts, counts],
+            np.r_[sample.units.weights, weights],
             None,
             sample.seed,
         )

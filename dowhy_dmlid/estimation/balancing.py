@@ -1,10 +1,10 @@
 """Weights that balance.
 
-A step's weights make the rows that took it stand in for those that arrived. Inverse propensities do
-so only on average, and are noisy. So they are moved until they do it for a kernel's functions in
-this very sample. A gentle move lowers the variance; a firm one takes out more of what the regression
-missed. The more that neighbours' residuals agree, the firmer the weights that are used, and what is
-left in doubt goes to ``inference.suspicion``.
+A step's weights make the rows that took it stand in for those that arrived. Inverse propensities
+do so only on average, and are noisy. So they are moved until they do it for a kernel's functions in
+this very sample. A gentle move lowers the variance; a firm one takes out more of what the
+regression missed. The more that neighbours' residuals agree, the firmer the weights that are used,
+and what is left in doubt goes to ``inference.suspicion``.
 """
 
 from __future__ import annotations
@@ -28,11 +28,11 @@ from .geometry import Geometry
 from .kernels import Demand, Points, balance, neighbourhoods
 from .nuisances import Nuisances
 from .quantities import TermCell
-from .rows import Rows, moved
+from .rows import Rows
 from .traces import StepTrace, Trace
 
 _GENTLE, _FIRM = 0.5, 100.0  # the kernel's amplitudes
-_AGREEMENT = 0.0, 2.0  # z values, from gentle to firm
+_AGREEMENT = 0.5, 2.5  # z values, from gentle to firm
 _LARGE = 8192  # rows, from which propensities are precise enough to be the gentle weights
 _LEAST_START = 0.3  # the propensities' share of the start, which grows to 1 in a large table
 _BLOCK_ROWS = 512, 128  # in a small and in a large table
@@ -45,12 +45,15 @@ _ROWS_PER_CELL = 50  # from which a table's own weights balance already
 
 
 def is_balanced(term: TermCell, nuisances: Nuisances) -> bool:
-    """Users' learners and known propensities are taken as given, and codes have their own step."""
+    """Users' learners and known propensities are taken as given, and codes have their own step.
+
+    A density ratio gains nothing: its small differences drown in the kernel's noise.
+    """
     sample, learners, steps = nuisances.sample, nuisances.learners, term.chain.steps
     is_ours = learners.known is None and all(role.is_auto for role in learners.by_role.values())
-    if not is_ours or sample.table.codes or any(v.is_smoothed for v in term.cell.values()):
+    if not is_ours or sample.table.codes or any(step.moves for step in steps):
         return False
-    if not any(step.moves or any(spec.inputs for spec in step.entering) for step in steps):
+    if not any(spec.inputs for step in steps for spec in step.entering):
         return False
     columns = [sample.table[v] for v in {v for m in term.chain.models() for v in m.inputs}]
     cells = prod(len(c.levels) if c.kind is Kind.DISCRETE else np.inf for c in columns)
@@ -129,8 +132,7 @@ class _Step:
 
     @cached_property
     def held(self) -> list[Node]:
-        table = self.nuisances.sample.table
-        return [v for v in map(node_of, self.step.held) if table[v].levels and v in self.inputs]
+        return [node for node in map(node_of, self.step.held) if node in self.inputs]
 
     def following(self) -> Trace:
         """With its own factor on the weights that arrive."""
@@ -148,42 +150,37 @@ class _Step:
         spread = np.sqrt(np.mean(chance) * (1 - np.mean(chance))) + 1e-3
         return [values, np.abs(values - values.mean()), chance / spread]
 
-    def points(self, geometry: Geometry, own: Points | None = None) -> Points:
-        """The rows as they are or, given those, as the step sets them."""
-        sample, cell, n = self.nuisances.sample, self.trace.term.cell, len(self.rows)
-        setting = {node_of(index): cell[index] for index in self.step.held}
-        setting |= {move.ratio.node: moved(move, cell, {}) for move in self.step.moves}
-
-        def column(node: Node) -> Array:
-            if own is None or node not in setting:
-                return sample.data(node, self.rows)
-            return np.broadcast_to(setting[node].values(sample, node, self.rows), n)
-
-        cells = np.zeros(n, np.int32)
+    def cells(self, as_set: bool) -> Array:
+        """The combinations of the held inputs, as the rows have them or as the step sets them."""
+        sample, cells = self.nuisances.sample, np.zeros(len(self.rows), np.int32)
+        setting = {node_of(index): self.trace.term.cell[index] for index in self.step.held}
         for node in self.held:
-            cells = cells * len(sample.table[node].levels) + column(node)
-        if own is not None and not self.step.moves:
-            return Points(own.coordinates, cells)
-        return Points(geometry.coordinates({v: column(v) for v in geometry.axes}, n), cells)
+            set_to = setting[node].values(sample, node, self.rows)
+            cells *= len(sample.table[node].levels)
+            cells += set_to if as_set else sample.data(node, self.rows)
+        return cells
 
-    def demand(self, targets: Points, mass: Array) -> Demand:
+    def demand(self, mass: Array) -> Demand:
         """Weights here are totals: a row's weight times its mass."""
         weights, start = mass * self.arrived[self.rows], mass * self.own.weight[self.rows]
-        even = mass * self.took[self.rows] if self.step.held else weights
+        even = mass * self.took[self.rows]
         share = np.clip(len(self.nuisances.sample) / _LARGE, _LEAST_START, 1)
         tempered = share * start + (1 - share) * even * (weights.sum() / even.sum())
         residuals = self.own.residual[self.rows]
         some = residuals[self.usable][:: 1 + len(residuals) // _ROWS_TO_JUDGE]
         residuals = np.clip(residuals, *np.quantile(some, [0.01, 0.99]))
-        residuals -= residuals[self.usable].mean()
-        residuals /= residuals[self.usable].std() + 1e-300
-        return Demand(targets, weights, residuals, [start, tempered])
+        residuals -= np.average(residuals, weights=mass * self.usable)
+        residuals *= mass / np.sqrt(
+            np.average((mass * residuals) ** 2, weights=self.usable) + 1e-300
+        )
+        return Demand(self.cells(as_set=True), weights, residuals, [start, tempered])
 
     def finished(self, firm: Array, gentle: Array, agreement: float, geometry: Geometry) -> Trace:
         weights, shift = np.zeros((2, len(self.took)))
         weights[self.rows] = gentle + np.interp(agreement, _AGREEMENT, (0, 1)) * (firm - gentle)
         shift[self.rows] = (gentle - firm) * self.own.residual[self.rows]
-        return self._with(weights, Signs(shift, *self._confounding(geometry), agreement))
+        say = float(shift.std())
+        return self._with(weights, Signs(shift, *self._confounding(geometry), say * agreement, say))
 
     def _confounding(self, geometry: Geometry) -> tuple[float, float]:
         """How far the takers differ from the targets in the step's value, and in its error.
@@ -195,12 +192,11 @@ class _Step:
         rows = self.rows[:: 1 + len(self.rows) // (4 * _ROWS_TO_JUDGE)]
         mass, values = sample.units.mass[rows], self.own.value[rows].astype(float)
         takers, targets = mass * self.took[rows], mass * (self.own.arrived[rows] > 0)
-        if not (self.step.held and takers.any() and targets.any()):
+        if not (takers.any() and targets.any()):
             return 0.0, 0.0
         gap = (takers / takers.sum() - targets / targets.sum()) * (sample.units.mass @ self.arrived)
-        columns = {v: sample.data(v, rows) for v in geometry.axes}
         numbers = [sample.table[v].values_at(sample.source[rows]) for v in geometry.axes]
-        lines = np.vstack([geometry.coordinates(columns, len(rows)).T, *numbers], dtype=float)
+        lines = np.vstack([geometry.coordinates(sample, rows).T, *numbers], dtype=float)
         lines -= lines.mean(axis=1, keepdims=True)
         lines /= np.linalg.norm(lines, axis=1, keepdims=True) + 1e-300
         slopes = np.linalg.solve(lines @ lines.T + 1e-8 * np.eye(len(lines)), lines @ values)
@@ -221,8 +217,9 @@ def _solved(jobs: Sequence[_Step], rng: np.random.Generator, n_jobs: int | None)
     some = rows[:: 1 + len(rows) // _ROWS_TO_JUDGE]
     signals = np.vstack([job.signals(some) for job in jobs]) / np.sqrt(len(jobs))
     geometry = Geometry.of(sample, [v for v in first.inputs if v not in first.held], some, signals)
-    sources, mass = first.points(geometry), sample.units.mass[rows] * sample.observations.sum()
-    demands = [job.demand(job.points(geometry, sources), mass) for job in jobs]
+    sources = Points(geometry.coordinates(sample, rows), first.cells(as_set=False))
+    mass = sample.units.mass[rows] * sample.observations.sum()
+    demands = [job.demand(mass) for job in jobs]
     clusters = None if sample.units.clusters is None else sample.units.clusters[rows]
 
     blocks = neighbourhoods(sources.coordinates, _BLOCK_ROWS[is_large], rng)
@@ -253,8 +250,6 @@ def _solved(jobs: Sequence[_Step], rng: np.random.Generator, n_jobs: int | None)
 
 def _exact(totals: Array, cells: Array, demand: Demand, mass: Array) -> Array:
     """Each cell gets just the weight that the targets put on it, as for a constant of its own."""
-    size = max(cells.max(), demand.targets.cells.max()) + 1
-    lack = np.bincount(demand.targets.cells, demand.weights, size) - np.bincount(
-        cells, totals, size
-    )
+    size = max(cells.max(), demand.cells.max()) + 1
+    lack = np.bincount(demand.cells, demand.weights, size) - np.bincount(cells, totals, size)
     return totals + mass * (lack / np.maximum(np.bincount(cells, mass, size), 1e-9))[cells]

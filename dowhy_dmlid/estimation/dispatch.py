@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from typing import Any, TypeVar
 
@@ -108,9 +108,14 @@ def each_here(function: Callable[[T], None], items: Iterable[T], n_jobs: int | N
         list(pool.map(lambda item: config_context(**settings)(function)(item), items))
 
 
-def single_blas_thread() -> Any:
-    """Our matrices are small, and sums must not depend on how many threads added them."""
-    return _thread_pools().limit(limits=1, user_api="blas")
+@contextmanager
+def single_blas_thread() -> Iterator[None]:
+    """Our matrices are small, and sums must not depend on how many threads added them.
+
+    Idle threads would also spin for a while, on cores that the fits need.
+    """
+    with _thread_pools().limit(limits=1, user_api="blas"):
+        yield
 
 
 @cache

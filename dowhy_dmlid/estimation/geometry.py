@@ -41,10 +41,10 @@ class Geometry:
         pairs = zip(kept, np.sqrt(shares).round(2), strict=True)
         return cls({nodes[k]: (axes[k][0], axes[k][1] * length) for k, length in pairs})
 
-    def coordinates(self, columns: Mapping[Node, Array], n: int) -> Array:
-        found = np.empty((n, len(self.axes)), np.float32)
+    def coordinates(self, sample: Sample, rows: Array) -> Array:
+        found = np.empty((len(rows), len(self.axes)), np.float32)
         for k, (node, axis) in enumerate(self.axes.items()):
-            found[:, k] = np.interp(columns[node], *axis)
+            found[:, k] = np.interp(sample.data(node, rows), *axis)
         return found
 
 

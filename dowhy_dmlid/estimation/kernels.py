@@ -1,7 +1,7 @@
 """Weights on some rows that stand in for others, on all of a kernel's functions at once.
 
-From start weights a, the answer is a + (K + λ)⁻¹ (h − K a), where h holds the kernel's sums over the
-targets. Rows are cut into blocks of neighbours and each block is solved alone, so the cost is linear.
+From start weights a, the answer is a + (K + λ)⁻¹ (h − K a), where h holds the kernel's sums over
+the targets. Rows are cut into blocks of neighbours that are solved alone, so the cost is linear.
 """
 
 from __future__ import annotations
@@ -34,11 +34,11 @@ class Points:
 
 @dataclass(frozen=True)
 class Demand:
-    """Weighted ``targets`` to stand in for, and the residuals that the weights will multiply."""
+    """To stand in for the same rows, with these ``weights``, as if they were in these ``cells``."""
 
-    targets: Points
+    cells: Array
     weights: Array
-    residuals: Array  # with a mean of 0 and a variance of 1
+    residuals: Array  # times their mass, with a mean of 0 and a variance of 1
     starts: Sequence[Array]  # one for each amplitude
 
 
@@ -74,16 +74,11 @@ def balance(
     """
     rows, is_real = blocks % len(mass), blocks < len(mass)
     points, mass = sources.take(rows), mass[rows] * is_real
-    squares = _squared_distances(points.coordinates, points.coordinates)
+    squares = _squared_distances(points.coordinates)
     shared = _matern(squares)
-    kernel = _with_cells(shared, points.cells, points.cells)
-    wanted = np.empty((*rows.shape, len(demands)), np.float32)
-    for k, demand in enumerate(demands):
-        targets, weights = demand.targets.take(rows), demand.weights[rows] * is_real
-        between = shared
-        if demand.targets.coordinates is not sources.coordinates:
-            between = _matern(_squared_distances(points.coordinates, targets.coordinates))
-        wanted[..., k] = _sums(between, points.cells, targets.cells, weights.astype(np.float32))
+    asked = ((d.cells[rows], (d.weights[rows] * is_real).astype(np.float32)) for d in demands)
+    wanted = np.stack([_sums(shared, points.cells, *targets) for targets in asked], axis=-1)
+    kernel = _with_cells(shared, points.cells)
 
     changes = np.zeros((len(amplitudes), len(demands), *rows.shape))
     for k, amplitude in enumerate(amplitudes):
@@ -100,13 +95,10 @@ def balance(
     return changes, _agreement(squares, residuals, rows if clusters is None else clusters[rows])
 
 
-def _squared_distances(first: Array, second: Array) -> Array:
-    def padded(points: Array, norm_at: int, sign: float) -> Array:
-        ends = np.ones((*points.shape[:-1], 2), np.float32)
-        ends[..., norm_at] = np.vecdot(points, points)
-        return np.concatenate([np.float32(sign) * points, ends], axis=-1)
-
-    squares = padded(first, 0, -2) @ padded(second, 1, 1).mT
+def _squared_distances(points: Array) -> Array:
+    norms = np.vecdot(points, points)[..., None]
+    ones = np.ones_like(norms)
+    squares = np.dstack([-2 * points, norms, ones]) @ np.dstack([points, ones, norms]).mT
     return np.abs(squares, out=squares)
 
 
@@ -118,10 +110,10 @@ def _matern(squares: Array) -> Array:
     return values
 
 
-def _with_cells(shared: Array, first: Array, second: Array) -> Array:
+def _with_cells(shared: Array, cells: Array) -> Array:
     kernel = shared * np.float32(1 - _KINSHIP)
     kernel += np.float32(_OFFSET)
-    kernel *= first[..., None] == second[..., None, :]
+    kernel *= cells[..., None] == cells[..., None, :]
     kernel += np.float32(_KINSHIP) * shared
     return kernel
 

@@ -44,6 +44,7 @@ class Program:
     samples: Sequence[Sample]  # one for each split
     learners: Learners
     score: str
+    balances: bool = True
 
     @cached_property
     def jobs(self) -> list[Job]:

@@ -25,7 +25,7 @@ from .dispatch import single_blas_thread
 from .nuisances import Nuisances
 from .overlap import Overlap
 from .program import Program
-from .quantities import Quantity
+from .quantities import Quantity, TermCell
 from .support import FEWEST_ROWS_IN_A_DENOMINATOR, denominator_overlap, require_cells
 from .term_scores import TermScore
 from .traces import traces_of
@@ -40,6 +40,7 @@ class Scores:
 
     influence: Influence
     plug_in: Array  # the estimates from the regressions alone
+    row_plug_in: Array  # whose weighted mean they are
     overlap: Sequence[Overlap]
 
 
@@ -51,8 +52,11 @@ def score(
     presence = 1.0 * follows(sample, program.estimand.population.observed)
     terms = [term for quantity in program.quantities for _, term in quantity.cells()]
 
+    def balances(term: TermCell) -> bool:
+        return program.score == "dml" and program.balances and is_balanced(term, nuisances)
+
     def term_scores() -> Iterator[TermScore]:
-        for batch in traces_of(terms, nuisances, program.score, n_jobs, is_balanced):
+        for batch in traces_of(terms, nuisances, program.score, n_jobs, balances):
             batch[:] = adjusted(batch, nuisances, n_jobs)
             while batch:
                 yield TermScore.of(batch.pop(0), sample, focus)
@@ -81,7 +85,9 @@ def score(
         signs = Signs.side_by_side([p.signs or Signs.none(*p.scores.shape) for p in parts])
         biases = suspected(signs, weighting.rows, influence, len(program.estimand.regimes))
         influence = replace(influence, suspected=biases)
-    return Scores(influence, rows @ plug_in / (rows @ presence), overlap)
+    return Scores(
+        influence, rows @ plug_in / (rows @ presence), plug_in.astype(np.float32), overlap
+    )
 
 
 class _Sums:

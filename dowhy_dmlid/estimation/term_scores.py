@@ -46,7 +46,9 @@ class TermScore:
                 found.clustering = max(found.clustering, gap.clustering)
             found.overlap += [record] * bool(record.n_rows)
         if found.bounds is not None and weight.any():  # luck goes by the rows, not by their balance
-            found.clustering *= (sample.units.mass @ plain**2) / (sample.units.mass @ weight**2)
+            found.clustering *= float(
+                sample.units.mass @ plain**2 / (sample.units.mass @ weight**2)
+            )
         return found
 
     def allow(self, gap: Gap, predicted: Array, extremes: Array) -> None:

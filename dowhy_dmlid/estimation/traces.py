@@ -70,16 +70,14 @@ def traces_of(
     nuisances: Nuisances,
     score: str,
     n_jobs: int | None,
-    is_balanced: Callable[[TermCell, Nuisances], bool],
+    is_balanced: Callable[[TermCell], bool],
 ) -> Iterator[list[Trace]]:
     """A few terms at a time, so that a formula with many cells needs no more memory."""
     n = len(nuisances.sample)
     size = max(_FEWEST_TERMS_AT_ONCE, _MOST_VALUES_AT_ONCE // n)
     for start in range(0, len(terms), size):
         batch = [
-            Trace.empty(
-                term, n, score in ("dml", "ipw"), score == "dml" and is_balanced(term, nuisances)
-            )
+            Trace.empty(term, n, score in ("dml", "ipw"), is_balanced(term))
             for term in terms[start:][:size]
         ]
 

@@ -11,14 +11,24 @@ import pandas as pd
 from scipy import special
 
 from ..arrays import Array
-from ..learners.base import Feature, Task
-from ..learners.user import Fitted, UserLearner
+from ..learners.auto import AutoLearner
+from ..learners.base import Constant, Feature, Learner, Predictor, Task
+from ..learners.user import UserLearner
 from ..options import Options
 from .estimates import Estimates, aggregate
 from .influence import Influence
 from .projection import Projection
 
-Split = tuple[Influence, Array]  # the effect's scores, and the terms of the same rows
+_CHECKS = 3  # folds, on which a correction must prove itself
+
+
+@dataclass(frozen=True)
+class Split:
+    """The effect's scores, the part that the regressions alone give, and the same rows' terms."""
+
+    influence: Influence
+    plug_in: Array
+    terms: Array
 
 
 class Features(Protocol):
@@ -50,21 +60,24 @@ class _Linear:
 
 @dataclass(frozen=True)
 class _Learned:
-    """One fitted regressor for each split. Only EconML's forests know their own variance."""
+    """One fitted function for each split. Its bias is unknown, so it has no errors."""
 
-    models: Sequence[Fitted]
+    models: Sequence[Predictor]
     aggregation: str
-    has_variance: bool
 
-    def predict(self, features: Array) -> tuple[Array, Array | None]:
-        if self.has_variance:
-            pairs = [fit.model.predict_and_var(features) for fit in self.models]
-            values, variances = (
-                np.reshape(side, (len(pairs), -1)) for side in zip(*pairs, strict=True)
-            )
-            return aggregate(values, variances, self.aggregation)
-        values = np.array([model(list(features.T)) for model in self.models])
+    def predict(self, features: Array) -> tuple[Array, None]:
+        values = np.array(
+            [model(list(features.T)) * np.ones(len(features)) for model in self.models]
+        )
         return aggregate(values, np.zeros_like(values), self.aggregation)[0], None
+
+
+@dataclass(frozen=True)
+class _Sum:
+    parts: Sequence[tuple[float, Predictor]]
+
+    def __call__(self, columns: Sequence[Array]) -> Array:
+        return np.asarray(sum(share * model(columns) for share, model in self.parts))
 
 
 class ConditionalEffect:
@@ -133,8 +146,8 @@ class ConditionalEffect:
         values, errors = self._final.predict(self._features.of_new(X))
         if errors is None:
             raise ValueError(
-                "This final stage has no intervals. 'linear' has them, and so does 'forest' if the "
-                "rows are independent (no groups) and each is written out (no large freq_weight)."
+                "A flexible final stage has no intervals, since its bias is unknown. They come "
+                "with conditional_effects() for subgroups, and with model_final='linear'."
             )
         return values, errors
 
@@ -142,23 +155,58 @@ class ConditionalEffect:
 def fit_final_stage(
     splits: Sequence[Split], features: Features, model_final: Any, options: Options
 ) -> ConditionalEffect:
-    first, aggregation = splits[0][0], options.mc_agg
     final: _Linear | _Learned
-    if isinstance(model_final, str) and model_final not in ("linear", "forest"):
+    if isinstance(model_final, str) and model_final not in ("linear", "auto", "forest"):
         raise ValueError(
-            f"model_final must be 'linear', 'forest' or a regressor, not {model_final!r}."
+            f"model_final must be 'linear', 'auto', 'forest' or a regressor, not {model_final!r}."
         )
     if _is_linear(model_final):
-        fits = [Projection.of(scores, _with_intercept(terms)) for scores, terms in splits]
-        final = _Linear(fits, Estimates.joined((fit.coefficients for fit in fits), aggregation))
+        fits = [Projection.of(split.influence, _with_intercept(split.terms)) for split in splits]
+        final = _Linear(fits, Estimates.joined((fit.coefficients for fit in fits), options.mc_agg))
     else:
-        tasks = [_task(*split, features.term_names, options.random_state) for split in splits]
-        estimator = _forest(len(tasks[0].target)) if isinstance(model_final, str) else model_final
-        learner = UserLearner(estimator, "model_final")
-        independent = first.units.clusters is None and all(task.counts.max() == 1 for task in tasks)
-        has_variance = independent and hasattr(estimator, "predict_and_var")
-        final = _Learned([learner.fitted(task) for task in tasks], aggregation, has_variance)
-    return ConditionalEffect(final, features, first.degrees_of_freedom)
+        models = [
+            _learned(s, features.term_names, model_final, options.random_state) for s in splits
+        ]
+        final = _Learned(models, options.mc_agg)
+    return ConditionalEffect(final, features, splits[0].influence.degrees_of_freedom)
+
+
+def _learned(split: Split, names: Sequence[str], model_final: Any, seed: int) -> Predictor:
+    units, presence = split.influence.units, split.influence.presence
+    scores = split.influence.scores[:, 0] / np.where(presence > 0, presence, 1)
+    inputs, weights = [Feature(name=name) for name in names], units.weights * presence
+    task = Task(inputs, list(split.terms.T), scores, units.counts, weights, units.clusters, seed)
+    task, start = (
+        task.with_target(target).take(np.flatnonzero(presence > 0)).expanded(most=1_000_000)
+        for target in (scores, split.plug_in.astype(float))
+    )
+    if not isinstance(model_final, str):
+        return UserLearner(model_final, "model_final").fitted(task)
+    forest = UserLearner(_forest(len(scores)), "model_final") if model_final == "forest" else None
+    return _corrected(AutoLearner().regress(start, False), task, forest or AutoLearner())
+
+
+def _corrected(start: Predictor, task: Task, learner: Learner) -> Predictor:
+    """The regressions' own contrast has little noise, and the scores have no bias.
+
+    So the learner fits what the contrast leaves of the scores, and counts as far as it predicts
+    rows that it has not seen.
+    """
+    left = task.target - start(task.columns)
+    level = float(np.average(left, weights=task.mass))
+    task, predicted, models = task.with_target(left - level), np.zeros(len(left)), []
+    units = np.arange(len(left)) if task.clusters is None else task.clusters
+    folds = np.random.default_rng(task.seed).permutation(np.unique(units).size) % _CHECKS
+    folds = folds[np.unique(units, return_inverse=True)[1]]
+    for fold in np.unique(folds):
+        unseen, train = (task.take(np.flatnonzero(side)) for side in (folds == fold, folds != fold))
+        models.append(learner.regress(train, False))
+        predicted[folds == fold] = models[-1](unseen.columns)
+    gains = np.bincount(units, task.mass * predicted * task.target)
+    doubt = 2 * (gains @ gains) / max(gains.sum(), 1e-300)
+    share = np.clip((gains.sum() - doubt) / max(task.mass @ predicted**2, 1e-300), 0, 1)
+    corrections = [(share / len(models), model) for model in models if share]
+    return _Sum([(1.0, start), (1.0, Constant(level)), *corrections])
 
 
 def _is_linear(model_final: Any) -> bool:
@@ -174,15 +222,7 @@ def _forest(n_rows: int) -> Any:
     from econml.grf import RegressionForest
 
     # Scores are far noisier than outcomes, so leaves must be large.
-    return RegressionForest(n_estimators=400, min_samples_leaf=max(5, int(n_rows**0.5 / 2)))
-
-
-def _task(influence: Influence, terms: Array, names: Sequence[str], seed: int) -> Task:
-    units, presence = influence.units, influence.presence
-    target = influence.scores[:, 0] / np.where(presence > 0, presence, 1)
-    inputs, weights = [Feature(name=name) for name in names], units.weights * presence
-    task = Task(inputs, list(terms.T), target, units.counts, weights, units.clusters, seed)
-    return task.take(np.flatnonzero(presence > 0)).expanded(most=1_000_000)
+    return RegressionForest(n_estimators=100, min_samples_leaf=max(5, int(n_rows**0.5 / 2)))
 
 
 def _with_intercept(features: Array) -> Array:

@@ -15,10 +15,14 @@ import numpy as np
 from ..arrays import Array
 from .influence import Influence
 
-_BY_SHIFT, _BY_INSTABILITY = 1.6, 4.0  # the bias that each sign stands for
-_CHANCE = 0.4  # the sum of two z values, up to which they count for nothing
-_MOST_AGREEMENT = 3.0
-_MATERIAL = 0.4, 0.8  # standard errors, from where none of the bias counts to where all does
+_BY_SHIFT, _BY_INSTABILITY = 1.35, 6.0  # the bias that a unit of each sign stands for
+_CHANCE = 1.2  # the sum of two z values, up to which they count for nothing
+_CLEAR = 2.0
+_MOST_AGREEMENT, _MOST_EVIDENCE = 3.0, 16.0
+# In standard errors:
+_USUAL_NOISE = 0.5  # of a shift
+_USUAL_INSTABILITY = 0.08  # of a model that has the right form
+_MATERIAL = 0.5  # a smaller bias costs under 3 points of coverage
 
 
 @dataclass(frozen=True)
@@ -28,31 +32,25 @@ class Signs:
     shift: Array  # each row's score under gentle balance, less that under firm balance
     adjustment: Array | float  # what the estimate would gain without the regression
     instability: Array | float
-    agreement: Array | float  # a z value
+    agreement: Array | float  # a z value, times ``say``
+    say: Array | float  # the size of the shifts, by which steps are averaged
 
     @classmethod
     def none(cls, n_rows: int, n_columns: int) -> Signs:
-        zeros = np.zeros(n_columns)
-        return cls(np.zeros((n_rows, n_columns)), zeros, zeros, zeros + np.nan)
+        return cls(np.zeros((n_rows, n_columns)), *np.zeros((4, n_columns)))
 
     @classmethod
     def side_by_side(cls, parts: Sequence[Signs]) -> Signs:
         return cls(*(np.hstack([getattr(p, f.name) for p in parts]) for f in fields(cls)))
 
     def __add__(self, other: Signs) -> Signs:
-        return Signs(
-            self.shift + other.shift,
-            self.adjustment + other.adjustment,
-            self.instability + other.instability,
-            np.fmax(self.agreement, other.agreement),
-        )
+        return Signs(*(getattr(self, f.name) + getattr(other, f.name) for f in fields(self)))
 
     def through(self, slopes: Array, mass: Array) -> Signs:
         """In the columns that depend on this term by ``slopes``, which may differ between rows."""
-        mean = np.average(slopes, axis=0, weights=mass[: len(slopes)])
-        agreement = np.full(len(mean), self.agreement)
-        shift = slopes * self.shift[:, None]
-        return Signs(shift, mean * self.adjustment, mean * self.instability, agreement)
+        mean, size = (np.average(s, 0, mass[: len(slopes)]) for s in (slopes, np.abs(slopes)))
+        signed = mean * self.adjustment, mean * self.instability
+        return Signs(slopes * self.shift[:, None], *signed, size * self.agreement, size * self.say)
 
 
 def suspected(signs: Signs, rows: Array, influence: Influence, n_regimes: int) -> Array:
@@ -66,21 +64,21 @@ def suspected(signs: Signs, rows: Array, influence: Influence, n_regimes: int) -
         np.sqrt(np.abs(np.diagonal(against @ covariance @ against.T)))
         for covariance in (own_noise, influence.covariance(influence.function))
     )
-    agreement = np.fmax.reduce(np.where(against != 0, signs.agreement, np.nan), axis=1)
-    agreement = np.minimum(np.nan_to_num(agreement), _MOST_AGREEMENT)
-    direction = np.sign(against @ signs.adjustment)
-    moved = against @ (mass @ shift)
-    # With no adjustment to give it a direction, as for a shift, it must stand out more.
-    moved = np.where(direction, direction * moved, np.abs(moved) - noise)
-    by_shift = _BY_SHIFT * np.maximum(moved + (agreement - _CHANCE) * noise, 0)
-    by_instability = _BY_INSTABILITY * scale * np.asarray(signs.instability)
+    noise, error = np.maximum(noise, 1e-300), np.maximum(error, 1e-300)
+    agreement = np.abs(against) @ signs.agreement / np.maximum(np.abs(against) @ signs.say, 1e-300)
+    direction, moved = np.sign(against @ signs.adjustment), against @ (mass @ shift) / noise
+    # A shift the other way counts too, if it is clear: a blind regression shows no way.
+    evidence = np.maximum(direction * moved, np.abs(moved) - _CLEAR)
+    evidence = np.maximum(evidence + np.minimum(agreement, _MOST_AGREEMENT) - _CHANCE, 0)
+    evidence /= 1 + evidence / _MOST_EVIDENCE
+    # Where rows lie close together, gentle and firm weights hardly differ, and little is left.
+    coarseness = np.minimum(noise / (_USUAL_NOISE * error), 1) ** 2
+    by_shift = _BY_SHIFT * evidence * coarseness * error
+    instability = scale * np.asarray(signs.instability)
+    excess = 1 - _USUAL_INSTABILITY / np.maximum(np.abs(against @ instability) / error, 1e-9)
+    by_instability = _BY_INSTABILITY * np.maximum(excess, 0) * instability
 
-    size = np.hypot(by_shift, against @ by_instability) / np.maximum(error, 1e-300)
+    size = np.hypot(by_shift, against @ by_instability) / error
     spreads = np.sqrt(own_noise.diagonal())
-    shares = spreads / np.maximum(np.abs(against) @ spreads, 1e-300)
-    sides = np.where(
-        direction, direction, np.sign(against @ np.arange(len(shares))) + (n_regimes < 2)
-    )
-    return np.array([by_shift * shares * sides, by_instability]) * np.interp(
-        size, _MATERIAL, (0, 1)
-    )
+    shares = np.sign(moved) * spreads / np.maximum(np.abs(against) @ spreads, 1e-300)
+    return np.array([by_shift * shares, by_instability]) * (size > _MATERIAL)

@@ -38,7 +38,8 @@ class AutoLearner:
             return class_table(task, n_classes)
         task, levels = task.expanded(), range(n_classes == 2, n_classes)
         targets = ((task.target == level).astype(float) for level in levels)
-        return OneVersusRest([_fit(task.with_target(t), True, self.tuning) for t in targets])
+        tuning = replace(self.tuning, search_rows=self.tuning.search_rows // 2)  # a class says less
+        return OneVersusRest([_fit(task.with_target(t), True, tuning) for t in targets])
 
 
 @dataclass(frozen=True)

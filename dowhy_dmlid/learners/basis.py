@@ -51,13 +51,13 @@ def fit_basis(task: Task, probability: bool, tuning: Tuning) -> BasisModel:
     gains, expansion = fit.input_gains(), fit.result()
     relevant = np.argsort(-gains, kind="stable")[: max(6, np.sum(gains > 6))].tolist()
     is_simple = bool(fit.interactions().sum() < 2)
-    if (ridges := None if is_simple else _add_ridges(fit)) is not None:
+    if (ridges := None if is_simple and fit.is_binary else _add_ridges(fit)) is not None:
         expansion = fit.result()
     return BasisModel(task.features, expansion, ridges, relevant, is_simple)
 
 
 def _add_ridges(fit: Fit) -> Ridges | None:
-    """Where columns interact, ridges may say it better. ``fit`` may change even if they do not."""
+    """Ridges may say it better than the terms. ``fit`` may change even if they do not."""
     dictionary, tuning = fit.dictionary, fit.tuning
     if len(dictionary.lines) < 2 or "ridges" in tuning.omitted:
         return None
@@ -65,7 +65,10 @@ def _add_ridges(fit: Fit) -> Ridges | None:
     lines = sorted(dictionary.lines, key=lambda line: -shares[line.column])
     lines = lines[: tuning.most_joined_inputs]
     lines = [curve for line in lines for curve in (line, *dictionary.unskewed(line))]
-    lines, price = lines[: tuning.most_joined_inputs], tuning.ridge_prices[fit.is_binary]
+    lines = lines[: tuning.most_joined_inputs]
+    # Noise makes a propensity's weights wild, and is easy to find among many idle inputs.
+    is_idle = len(lines) == tuning.most_joined_inputs and fit.interactions().sum() < 2
+    price = tuning.ridge_prices[bool(fit.is_binary or is_idle)]
     shares, rng = shares[[line.column for line in lines]], np.random.default_rng(fit.task.seed)
     found = fit_ridges(lines, shares, dictionary.columns, fit.background(), price, tuning, rng)
     if found is None:

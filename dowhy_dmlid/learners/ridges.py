@@ -125,10 +125,12 @@ class _Network:
     def grown(self, count: int, shares: Array, rng: np.random.Generator) -> tuple[_Network, float]:
         """With the best few of many random units, and the largest gain among them."""
         directions = _random_directions(self.inputs, shares, self.background, rng)
-        rows = np.vstack(_shapes(directions @ self.inputs))
-        rows *= self.background.scale
-        step, moments = self.background.step, (rows @ self.residuals).astype(float)
-        rows = rows[:, ::step] * np.float32(np.sqrt(step))
+        step, scale = self.background.step, self.background.scale
+        moments, pull = np.zeros(2 * _POOL), scale * self.residuals
+        for some in (slice(start, None, step) for start in reversed(range(step))):
+            rows = np.vstack(_shapes(directions @ self.inputs[:, some].copy()))
+            moments += rows @ pull[some].copy()
+        rows *= scale[::step] * np.float32(np.sqrt(step))
         shared = rows @ self.background.axes.T
         # The small additions keep rounding errors from passing for a gain.
         norms = 1 + 1.0001 * np.vecdot(rows, rows) - np.vecdot(shared, shared)

@@ -21,7 +21,7 @@ class Tuning:
 
     new_ridges: tuple[int, ...] = (1, 2, 4, 6)  # in each round
     ridge_gain: float = 11.0  # of the best random unit, for a network to be tried at all
-    ridge_prices: tuple[float, float] = (1.7, 4.0)  # of a degree of freedom; more in a propensity
+    ridge_prices: tuple[float, float] = (1.7, 4.0)  # of a degree of freedom, and a strict one
     ridge_turns: int = 10
 
     search_rows: int = 10_000  # or more, as the root of the rows; trees see all the rows

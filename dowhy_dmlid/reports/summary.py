@@ -61,6 +61,15 @@ def summary_of(effect: Effect, effects: pd.DataFrame, level: float) -> list[Bloc
                 "An allowance for extrapolating into rows with no counterpart makes up "
                 f"{min(share, 1):.0%} of the interval's width."
             )
+    suspicion = np.mean(
+        [i.linear(effect.contrast.matrix).suspicion for i in effect.result.influences], 0
+    )
+    share = max(suspicion.diagonal() / (effect.contrast.difference.sampling_error**2 + 1e-300))
+    if "ci_lower" in effects and share > 0.2:
+        blocks.append(
+            "The models may have missed some confounding by the observed covariates. An allowance "
+            f"for that makes up {1 - np.sqrt(max(1 - share, 0)):.0%} of the standard error."
+        )
     return blocks
 
 

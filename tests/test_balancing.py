@@ -1,0 +1,112 @@
+"""Weights that balance, and the allowance for what they leave."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import assert_holds, estimate, plain
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.spatial.distance import cdist
+from scipy.special import expit
+from sklearn.dummy import DummyRegressor
+
+from dowhy_dmlid.estimation import kernels
+
+FIVE = "{A B C D E} -> {X Y}; X -> Y"
+
+
+def confounded(surface, n, seed, strength=0.8):
+    rng = np.random.default_rng(seed)
+    w = rng.standard_normal((5, n))
+    level = (surface(w) - surface(w).mean()) / surface(w).std()
+    x = rng.binomial(1, expit(strength * level))
+    return pd.DataFrame(w.T, columns=list("ABCDE")).assign(X=x, Y=x + level + rng.normal(size=n))
+
+
+@settings(max_examples=25, deadline=None, derandomize=True)
+@given(st.integers(5, 60), st.integers(0, 4), st.integers(0, 2**20))
+def test_a_block_solves_the_written_out_system(n, n_inputs, seed):
+    rng = np.random.default_rng(seed)
+    points = kernels.Points(rng.normal(0, 0.5, (n, n_inputs)).astype("f4"), rng.integers(3, size=n))
+    mass, weights, start = rng.uniform(0.5, 2, (3, n))
+    demand = kernels.Demand(rng.integers(3, size=n), weights, rng.normal(size=n), [start])
+    changes, _ = kernels.balance(np.arange(n)[None], points, mass, None, [demand], [2.0])
+
+    far = np.sqrt(3) / 1.2 * cdist(points.coordinates, points.coordinates)
+    shared = (1 + far) * np.exp(-far)
+    own, to_targets = (
+        0.82 * shared + (points.cells[:, None] == cells) * (0.18 * shared + 0.5)
+        for cells in (points.cells, demand.cells)
+    )
+    exact = np.linalg.solve(own + np.diag(0.5 / mass), to_targets @ weights - own @ start)
+    np.testing.assert_allclose(changes.ravel(), exact, atol=2e-3)
+
+
+@settings(max_examples=25, deadline=None, derandomize=True)
+@given(st.integers(1, 3000), st.integers(0, 3), st.sampled_from([16, 128]))
+def test_neighbourhoods_hold_each_row_once(n, n_inputs, most):
+    rng = np.random.default_rng(n)
+    blocks = kernels.neighbourhoods(rng.random((n, n_inputs), "f4").round(1), most, rng)
+    assert blocks.shape[1] <= most
+    assert sorted(blocks[blocks < n]) == list(range(n))
+
+
+def test_weights_balance_better_than_inverse_propensities_and_vary_less():
+    data = confounded(lambda w: w[0] + w[1], 1000, 0, strength=1.5)
+    result = estimate(data, FIVE)
+    chance = result.predictions.iloc[:, 0]
+    inverse, final = data.X / chance - (1 - data.X) / (1 - chance), np.diff(result.weights)[:, 0]
+    waves = np.cos(data[list("ABCDE")] @ np.random.default_rng(1).normal(0, 0.5, (5, 50)) + 1)
+    assert np.linalg.norm(final @ waves) < 0.7 * np.linalg.norm(inverse @ waves)
+    assert final.std() < 0.9 * inverse.std()
+    np.testing.assert_allclose(result.weights.mean(), 1)
+
+
+@pytest.mark.parametrize(
+    "surface",
+    [lambda w: np.median(w, axis=0), lambda w: np.cos(2 * w[0] + 2 * w[1]) * np.sign(w[2] - w[3])],
+    ids=["median", "waves"],
+)
+def test_rough_confounding_widens_the_interval_to_the_truth(surface):
+    results = [estimate(confounded(surface, 2000, seed), FIVE) for seed in range(10)]
+    low, high = np.transpose([result.get_confidence_intervals() for result in results])
+    assert np.sum((low < 1) & (high > 1)) >= 8
+    assert np.median(high - low) < 2.5
+    assert sum("missed some confounding" in " ".join(str(r).split()) for r in results) >= 8
+
+
+def test_smooth_confounding_pays_little():
+    results = [
+        estimate(confounded(lambda w: w[0] + np.sin(w[1]), 1000, k), FIVE) for k in range(10)
+    ]
+    ratios = [r.get_standard_error() / r.influence.Y.sem() for r in results]
+    assert np.mean(ratios) < 1.1
+
+
+def test_subgroups_and_the_linear_effect_keep_the_allowance():
+    result = estimate(confounded(lambda w: np.median(w, axis=0), 2000, 0), FIVE)
+    allowance = np.sqrt(result.get_standard_error() ** 2 - result.influence.Y.sem() ** 2)
+    assert allowance > result.influence.Y.sem()
+    assert (result.conditional_effects("A", 2).std_error > allowance).all()
+    assert result.cate("A").summary().std_error["intercept"] > allowance
+
+
+def test_a_users_learner_gets_the_textbook_weights():
+    data = plain(2000)
+    result = estimate(data, params={"model_regression": DummyRegressor()})
+    np.testing.assert_allclose(result.weights["X=1"], data.X / result.predictions["P(X | W)"])
+    assert_holds(result, 2)
+
+
+@pytest.mark.parametrize("stage", ["auto", "forest"])
+def test_a_flexible_conditional_effect_is_near_the_truth(stage):
+    data = confounded(lambda w: w[0] + w[1], 2000, 0)
+    effect = 1 + np.abs(data.C) + (data.D > 0)
+    result = estimate(data.assign(Y=data.Y + data.X * (effect - 1)), FIVE)
+    assert np.mean((result.cate(list("ABCDE"), stage).effect(data) - effect) ** 2) < 0.08
+
+
+def test_the_final_stage_corrects_a_blind_outcome_model():
+    data = plain(4000).assign(Y=lambda rows: rows.Y + 3 * rows.X * (rows.W > 0))
+    result = estimate(data, params={"model_regression": DummyRegressor()})
+    np.testing.assert_allclose(result.cate("W", "auto").effect([[-0.7], [0.7]]), [2, 5], atol=0.7)
