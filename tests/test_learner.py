@@ -195,3 +195,13 @@ def test_probabilities_and_their_intervals_stay_in_range():
     result = estimate(data.assign(Y=1 * ((data.Y > 3) & (data.X == 1))))
     means = result.means.drop(columns="std_error")
     assert means.min().min() == 0 < means.max().max() < 1
+
+
+@pytest.mark.parametrize("kind", ["one bend", "many weak slopes"])
+def test_a_wide_table_loses_no_signal_to_screening(kind):
+    rng = np.random.default_rng(0)
+    w = rng.standard_normal((500, 5000))
+    truth = 5 * w[0] + (2 * np.abs(w[499]) if kind == "one bend" else w.sum(axis=0) / 16)
+    task = task_of(list(w[:, :4000]), truth[:4000] + rng.standard_normal(4000))
+    predicted = AutoLearner().regress(task, probability=False)(list(w[:, 4000:]))
+    assert np.mean((predicted - truth[4000:]) ** 2) < 0.2

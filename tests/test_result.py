@@ -147,3 +147,24 @@ def test_a_type_checker_knows_the_options(tmp_path):
     )
     assert ':4: error: Unexpected keyword argument "cvv"' in found.stdout
     assert "Found 1 error" in found.stdout
+
+
+def test_a_long_table_of_discrete_causes_collapses_and_keeps_its_answer():
+    rng = np.random.default_rng(0)
+    w, v = rng.integers(3, size=(2, 300_000))
+    x = 1 * (rng.random(len(w)) < 0.3 + 0.2 * w)
+    data = pd.DataFrame(
+        {"W": w, "V": v, "X": x, "Y": 1000 * w + x * v + rng.lognormal(size=len(w))}
+    )
+    result = estimate(data, PLAIN + "; W -> V")
+    assert len(result.plan.samples[0]) < len(data) / 10
+
+    chance = data.groupby("W").X.transform("mean")
+    means = [data.Y.where(x == arm).groupby(w).transform("mean") for arm in (0, 1)]
+    scores = (
+        means[1] - means[0] + (x / chance - (1 - x) / (1 - chance)) * (data.Y - np.choose(x, means))
+    )
+    assert result.value == pytest.approx(scores.mean(), abs=0.02 * scores.sem())
+    assert result.get_standard_error() == pytest.approx(scores.sem(), rel=0.002)
+    assert np.corrcoef(result.influence.Y, scores)[0, 1] > 0.999
+    np.testing.assert_allclose(result.conditional_effects("V").effect, [0, 1, 2], atol=0.05)

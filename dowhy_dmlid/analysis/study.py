@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array
+from ..data.coarsening import coarsened
 from ..data.folds import dealt, holds_each_row, refined, with_users_folds
 from ..data.sample import Sample, canonical, whole_table
 from ..data.table import Table
@@ -61,6 +62,8 @@ class Study:
         self._refined: dict[Nodes, Sequence[Sample]] = {}
         self._retyped: dict[Nodes, Study] = {}
         self.table.require_usable(self._nodes)
+        if options.all_auto and options.deals_folds and len(query.outcomes) == 1:
+            self.table = coarsened(self.table, self._nodes, query.outcomes[0])
 
     def _known_propensity(self) -> tuple[Any, dict[Node, Nodes]]:
         known, query = self.options.known_propensity, self.query

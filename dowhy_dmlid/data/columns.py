@@ -38,10 +38,16 @@ class Column:
     n_invalid: int = 0
     declared: bool = False  # the user called it discrete, so learners see labels
     is_code: bool = False  # its values name sites, people or the like
+    buckets: Array | None = None  # codes of a continuous column that was coarsened
 
     @property
     def type(self) -> VariableType:
         return VariableType(self.kind, len(self.levels))
+
+    @property
+    def codes(self) -> Array | None:
+        """By which equal rows can be merged."""
+        return self.data if self.levels else self.buckets
 
     @property
     def is_numeric(self) -> bool:

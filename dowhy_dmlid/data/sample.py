@@ -84,7 +84,8 @@ def whole_table(table: Table, nodes: Sequence[Node] = ()) -> Sample:
 
 def canonical(table: Table, nodes: Sequence[Node], merge: bool) -> Sample:
     """Sort rows by their values, so that the order in which they came does not matter."""
-    if merge and (table.units.clusters is not None or all(table[v].levels for v in nodes)):
+    has_codes = all(table[node].codes is not None for node in nodes)
+    if merge and (table.units.clusters is not None or has_codes):
         sample = _merged(table, nodes)
     else:
         sample = whole_table(table, nodes)
@@ -95,14 +96,15 @@ def canonical(table: Table, nodes: Sequence[Node], merge: bool) -> Sample:
     order = np.argsort(keys, kind="stable")
     sample = sample.take(order)
     if sample.units.clusters is None:
-        return _with_copies_joined(sample, keys[order]) if merge else sample
+        is_coarse = any(table[node].buckets is not None for node in nodes)
+        return _with_copies_joined(sample, keys[order]) if merge and not is_coarse else sample
     clusters = pd.factorize(sample.units.clusters)[0]
     return replace(sample, units=replace(sample.units, clusters=clusters))
 
 
 def kinds_of_rows(table: Table, nodes: Sequence[Node]) -> Array:
     """One id for the table's rows that agree on the nodes, the weight and the cluster."""
-    codes = (table[v].data if table[v].levels else _ranks(table[v].data) for v in nodes)
+    codes = (_ranks(c.data) if c.codes is None else c.codes for c in (table[v] for v in nodes))
     return _keys(chain(codes, map(_ranks, _tie_breakers(table.units)))).astype(np.intp, copy=False)
 
 
@@ -149,7 +151,7 @@ def _merged(table: Table, nodes: Sequence[Node]) -> Sample:
     example[kinds] = np.arange(len(kinds))
     source, totals = example[totals > 0], totals[totals > 0]
     units = replace(table.units.take(source), counts=totals)
-    if not all(table[node].levels for node in nodes):
+    if any(table[node].codes is None for node in nodes):
         # Exact copies within a cluster are one observation, however often it was written down.
         units = replace(units, counts=np.ones(len(totals)), weights=units.weights * totals)
     return Sample(table, tuple(nodes), source, units)

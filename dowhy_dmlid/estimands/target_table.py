@@ -100,7 +100,8 @@ class TargetTable(Population):
 
     def _odds(self, sample: Sample, both: Sequence[Array]) -> Array:
         n, m = len(sample), len(self.target[0])
-        columns, counts, weights = both, np.ones(m), np.ones(m)
+        weights: Array = np.ones(m)
+        columns, counts = both, np.ones(m)
         if any(len(np.unique(values[:n])) > n / 2 for values in both):
             # Where the data has no ties, copies in the target would be learned as spikes.
             rows, copies = np.unique(np.column_stack(self.target), axis=0, return_counts=True)

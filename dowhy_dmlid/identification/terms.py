@@ -31,15 +31,19 @@ def msbd_term(
     sequence = graph.sorted(treatments & relevant)
     history = NONE
     stages: list[Stage] = []
+    affected = [NONE]
+    for treatment in reversed(sequence):
+        affected.append(affected[-1] | graph.descendants([treatment]))
     for k, treatment in enumerate(sequence):
-        later = sequence[k + 1 :]
-        rules = {x: reads[x] - {treatment} for x in later if x in reads}
-        cut = graph.cut(into=later, out_of=[treatment]).with_parents(rules)
-        useful = cut.ancestors(outcomes | keep | history | {treatment})
-        added = useful - graph.descendants(sequence[k:]) - history
-        history |= added
-        if cut.m_connected([treatment], history) & (outcomes - history):
-            return None
+        added = graph.nodes - affected.pop() - history
+        if added or graph.parents[treatment] or graph.siblings[treatment]:
+            later = sequence[k + 1 :]
+            rules = {x: reads[x] - {treatment} for x in later if x in reads}
+            cut = graph.cut(into=later, out_of=[treatment]).with_parents(rules)
+            added &= cut.ancestors(outcomes | keep | history | {treatment})
+            history |= added
+            if cut.m_connected([treatment], history) & (outcomes - history):
+                return None
         stages.append(_stage(graph, sequence[:k][-1:], added, outcomes))
         history |= {treatment}
     stages.append(_stage(graph, sequence[-1:], outcomes - history, outcomes))

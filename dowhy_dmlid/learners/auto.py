@@ -12,11 +12,11 @@ from ..arrays import Array
 from .base import Classifier, Constant, Gathered, Predictor, Task, in_chunks
 from .basis import BasisModel, fit_basis
 from .boosting import Trees, fit_trees
+from .screening import FEW_INPUTS, screened
 from .table import class_table, mean_table, suits_table
 from .tuning import Tuning
 
 _FEW_CLASSES = 8
-_FEW_INPUTS = 300
 
 
 @dataclass(frozen=True)
@@ -44,11 +44,13 @@ class AutoLearner:
 
 @dataclass(frozen=True)
 class _Model:
+    kept: Sequence[int]
     basis: BasisModel
     trees: Trees | None
     bounds: tuple[float, float] | None  # None for a probability
 
     def __call__(self, columns: Sequence[Array]) -> Array:
+        columns = [columns[k] for k in self.kept]
         link = self.basis.link(columns)
         if self.trees is not None:
             link = link + self.trees([columns[k] for k in self.basis.relevant], link)
@@ -63,9 +65,8 @@ def _fit(task: Task, probability: bool, tuning: Tuning) -> Predictor:
     # The product of two models' errors must fall only as fast as the standard error does.
     most = int(max(tuning.search_rows, np.sqrt(tuning.search_rows * n / 2)))
     searched = _subsample(task, most) if n > most else task
-    if len(task.features) > _FEW_INPUTS:
-        kept = _screened(searched, _FEW_INPUTS)
-        return _OnSome(_fit(task.only(kept), probability, tuning), kept)
+    kept = screened(searched) if len(task.features) > FEW_INPUTS else range(len(task.features))
+    task, searched = task.only(kept), searched.only(kept)
     basis = fit_basis(replace(searched, columns=list(searched.columns)), probability, tuning)
     trees = None
     # Trees find more only in many rows, and where the basis has missed some or had much to do.
@@ -75,26 +76,7 @@ def _fit(task: Task, probability: bool, tuning: Tuning) -> Predictor:
         link = in_chunks(lambda rows: basis.link(Gathered(task.columns, rows)), source)
         trees = fit_trees(task.only(basis.relevant), link, probability)
     margin = (high - low) / 2
-    return _Model(basis, trees, None if probability else (low - margin, high + margin))
-
-
-@dataclass(frozen=True)
-class _OnSome:
-    model: Predictor
-    kept: Sequence[int]
-
-    def __call__(self, columns: Sequence[Array]) -> Array:
-        return self.model([columns[k] for k in self.kept])
-
-
-def _screened(task: Task, count: int) -> list[int]:
-    """The inputs that correlate most with the target, and the held ones."""
-    target = task.mass * (task.target - np.average(task.target, weights=task.mass))
-    strengths = np.array(
-        [abs(column @ target) / (column.std() + 1e-300) for column in task.columns]
-    )
-    strengths[[feature.held for feature in task.features]] = np.inf
-    return sorted(np.argsort(-strengths, kind="stable")[:count].tolist())
+    return _Model(kept, basis, trees, None if probability else (low - margin, high + margin))
 
 
 def _subsample(task: Task, size: int) -> Task:
