@@ -1,21 +1,20 @@
 """Error and coverage of the defaults, against the true nuisances and against peers.
 
-python benchmarks/accuracy.py [--sizes 500 2000 20000] [--models ...] [--cache DIRECTORY]
+python benchmarks/accuracy.py [--sizes 500 2000 20000] [--models ...] [--peers] [--cache DIRECTORY]
 """
 
 import argparse
-import time
 
 import numpy as np
 import pandas as pd
 from backdoor_models import BACKDOOR_MODELS, HELD_OUT, has_size
-from common import estimate, model_of, quiet, repeat, show, summary
+from common import estimate, judged, model_of, quiet, repeat, show, summary
 from dowhy import CausalModel
 from graph_models import GRAPH_MODELS, HELD_OUT_GRAPHS, true_effect
 from joblib import Memory
 from peers import PEERS, run_peer
 
-RUNS = {500: 100, 2000: 200, 20_000: 40}
+RUNS = {500: 100, 2000: 150, 20_000: 20}
 GRAPH_RUNS = 300  # at n = 2,000, to judge each graph's coverage by itself
 PEER_RUNS, PEER_SIZE = 30, 2000
 
@@ -29,7 +28,7 @@ def limit(draw):
 
 
 def ours(name, n, seed):
-    """The error, the standard error, seconds, and the limit's error."""
+    """The error, the standard error, whether the interval holds, and the limit's error."""
     quiet()
     if name in GRAPH_MODELS:
         model, truth, best = model_of(GRAPH_MODELS[name](n, seed)), true_effect(name), np.nan
@@ -37,13 +36,11 @@ def ours(name, n, seed):
         draw = BACKDOOR_MODELS[name](n, seed)
         model = CausalModel(draw.data, "X", "Y", common_causes=draw.covariates)
         truth, best = draw.truth, np.nan if draw.means is None else limit(draw)
-    start = time.process_time()
-    result = estimate(model)
-    return result.value - truth, result.get_standard_error(), time.process_time() - start, best
+    return *judged(estimate(model).effects.iloc[0], truth), best
 
 
 def row(results):
-    return summary(results[:, 0], results[:, 1]) | {"seconds": np.median(results[:, 2])}
+    return summary(*results.T[:3])
 
 
 def rmse(errors):
@@ -69,6 +66,7 @@ def study(names, n, runs):
         name: row(r) | {"rmse/limit": rmse(r[:, 0]) / rmse(r[:, 3])} for name, r in results.items()
     }
     frame = pd.DataFrame.from_dict(rows, orient="index")
+    frame["rmse, first runs"] = [rmse(r[:PEER_RUNS, 0]) for r in results.values()]
     show(f"dmlid, n = {n:,}", frame)
     show("Mean coverage, geometric mean ratio", averaged(frame, ["coverage"], ["rmse/limit"]))
     return results
@@ -92,9 +90,10 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sizes", nargs="+", type=int, default=list(RUNS), choices=list(RUNS))
     parser.add_argument("--models", nargs="+", default=[*BACKDOOR_MODELS, *GRAPH_MODELS])
+    parser.add_argument("--peers", action="store_true", help="also run DoubleML and EconML")
     parser.add_argument("--cache", help="a directory that keeps the peers' slow results")
     arguments = parser.parse_args()
     for size in arguments.sizes:
         found = study(arguments.models, size, RUNS[size])
-        if size == PEER_SIZE:
+        if size == PEER_SIZE and arguments.peers:
             compare(found, Memory(arguments.cache, verbose=0).cache(run_peer))

@@ -46,8 +46,13 @@ def is_honest(covered):
     return honest if len(covered) >= 300 else ""
 
 
-def summary(errors, std_errors):
-    covered = np.abs(errors) <= 1.959964 * std_errors
+def judged(row, truth):
+    """A row of ``effects`` as its error, its standard error, and whether it holds the truth."""
+    return row.iloc[0] - truth, row.std_error, row.ci_lower <= truth <= row.ci_upper
+
+
+def summary(errors, std_errors, covered=None):
+    covered = np.abs(errors) <= 1.959964 * std_errors if covered is None else covered > 0
     return {
         "bias": errors.mean(),
         "std_error": std_errors.mean(),
@@ -56,6 +61,10 @@ def summary(errors, std_errors):
         "runs": len(errors),
         "honest": is_honest(covered),
     }
+
+
+def geometric_mean(values):
+    return np.exp(np.log(values).mean())
 
 
 def show(title, rows):

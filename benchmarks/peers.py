@@ -3,8 +3,6 @@
 Each returns the average effect and its standard error.
 """
 
-import time
-
 import numpy as np
 import pandas as pd
 from backdoor_models import BACKDOOR_MODELS
@@ -80,9 +78,8 @@ PEERS = {
 
 
 def run_peer(peer, name, n, seed):
-    """The error, the standard error and seconds."""
+    """The error, and the standard error."""
     quiet()
     draw = BACKDOOR_MODELS[name](n, seed)
-    start = time.process_time()
     value, error = PEERS[peer](draw.data)
-    return value - draw.truth, error, time.process_time() - start
+    return value - draw.truth, error

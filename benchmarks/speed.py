@@ -1,6 +1,6 @@
 """Wall time and peak memory, side by side with peers: python benchmarks/speed.py [study ...]
 
-Run it on an idle machine. Our times run from the table to the interval, with default settings.
+Run it on an idle machine. Our times run from the table to the printed result, with defaults.
 """
 
 import subprocess
@@ -11,15 +11,17 @@ from functools import partial
 from multiprocessing import get_context
 
 import numpy as np
+import pandas as pd
 import peers
 import psutil
 import speed_inputs as inputs
-from common import main, quiet, show
+from backdoor_models import BACKDOOR_MODELS, has_size
+from common import geometric_mean, main, quiet, show
 from dowhy import CausalModel
-from graph_models import GRAPH_MODELS
+from graph_models import NAPKIN
 from joblib import cpu_count
 from lightgbm import LGBMClassifier, LGBMRegressor
-from policy_models import POLICY_MODELS
+from published_models import PUBLISHED
 from sklearn.base import clone
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import KFold
@@ -28,16 +30,13 @@ from dowhy_dmlid import DMLIDIdentifier, datasets, read_graph
 
 
 def seconds(function, repeats=3):
-    """The median, after a first call that is not counted if it is quick.
-
-    Short calls are repeated for two seconds at least, since their times are the noisiest.
-    """
+    """The median of some calls after the first. One that takes over a second is timed once."""
     times = []
-    while len(times) <= repeats or sum(times[1:]) < 2:
+    while len(times) <= repeats:
         start = time.perf_counter()
         function()
         times.append(time.perf_counter() - start)
-        if times[0] > 10:
+        if times[0] > 1:
             return times[0]
     return float(np.median(times[1:]))
 
@@ -51,25 +50,44 @@ def model_of(data, graph=None, treatment="X"):
 
 def ours(model, params=None, **arguments):
     result = model.estimate_effect(method_name="dmlid", method_params=params, **arguments)
-    result.get_confidence_intervals()
+    str(result)
     return result
 
 
 def at_its_best(fit):
     """A peer may spend the cores on each model's threads, or on its folds."""
-    return min(seconds(partial(fit, *split), 2) for split in ((cpu_count(), 1), (1, cpu_count())))
+    return min(seconds(partial(fit, *split), 1) for split in ((cpu_count(), 1), (1, cpu_count())))
 
 
-def defaults():
-    rows = {}
+def tables():
+    """The accuracy benchmarks' own tables. At the largest size, every third of them."""
+    models = BACKDOOR_MODELS | PUBLISHED
     for n in (500, 2000, 20_000, 200_000):
-        data = inputs.backdoor(n)
-        mine = seconds(partial(ours, model_of(data)), 5 if n < 50_000 else 2)
-        theirs = {"DoubleML": at_its_best(partial(peers.doubleml_lightgbm, data, 100))}
-        if n == 2000:
-            theirs["EconML"] = seconds(partial(peers.econml, data), 2)
-        rows[n] = {"dmlid": mine} | theirs | {f"{k}/dmlid": v / mine for k, v in theirs.items()}
-    show("Seconds with defaults, 20 covariates", rows)
+        rows, names = {}, [name for name in models if has_size(name, n)]
+        for name in names[:: 3 if n == 200_000 else 1]:
+            data = models[name](n, 0).data
+            mine = seconds(partial(ours, model_of(data)), 1 if n > 2000 else 3)
+            theirs = {}
+            if n >= 2000:
+                theirs["DoubleML"] = at_its_best(partial(peers.doubleml_lightgbm, data, 100))
+            if n == 500 or (n == 2000 and name in PUBLISHED):
+                theirs["BART"] = seconds(partial(peers.bart, data), 1)
+            rows[name] = {"seconds": mine} | {peer: time / mine for peer, time in theirs.items()}
+        frame = pd.DataFrame.from_dict(rows, orient="index")
+        frame.loc["geometric mean"], frame.loc["least"] = geometric_mean(frame), frame.min()
+        show(f"Our seconds, and how many times faster than each peer, n = {n:,}", frame)
+
+
+def columns():
+    rows = {
+        count: {"seconds": seconds(partial(ours, model_of(inputs.backdoor(10_000, count))), 1)}
+        for count in (200, 2000)
+    }
+    names = " ".join(f"C{k}" for k in range(1000))
+    graph = read_graph(f"{NAPKIN}; {{{names}}} -> {{W R X Y}}")
+    identify = partial(DMLIDIdentifier().identify_effect, graph, "X", "Y")
+    rows["identifying a napkin with 1,000"] = {"seconds": seconds(identify)}
+    show("Covariates, n = 10,000", rows)
 
 
 def _bare_fits(data, regression, propensity, folds):
@@ -114,11 +132,11 @@ def discrete():
     for make in (datasets.napkin, datasets.frontdoor):
         for n in (2000, 10_000_000):
             example = make(n)
-            data = example.data.assign(Y=(example.data.Y > 0).astype(int))
-            mine = seconds(partial(ours, model_of(data, example.graph)), 5)
-            grouped = seconds(lambda data=data: data.groupby(list(data)).size(), 5)
+            data = example.data
+            mine = seconds(partial(ours, model_of(data, example.graph)))
+            grouped = seconds(lambda data=data: data.groupby(list(data)[:-1]).Y.mean())
             rows[make.__name__, n] = {"dmlid": mine, "dmlid/groupby": mine / grouped}
-    show("Seconds on all-discrete tables", rows)
+    show("Seconds with discrete causes. The front-door's outcome is continuous", rows)
 
 
 def identification():
@@ -145,12 +163,12 @@ def identification():
     show("Stages of a sequential back-door, n = 5,000", rows)
 
 
-def _measured(n):
+def _measured(route):
     """In a fresh process: seconds, the frame's bytes, and the peak above the baseline."""
     quiet()
     process, done = psutil.Process(), threading.Event()
     imported = process.memory_info().rss
-    data, graph = inputs.frontdoor(n)
+    data, graph = inputs.ROUTES[route][0](1_000_000, 50)
     model, peak = model_of(data, graph), [0]
 
     def watch():
@@ -159,31 +177,26 @@ def _measured(n):
 
     threading.Thread(target=watch).start()
     start = time.perf_counter()
-    ours(model)
+    ours(model, **inputs.ROUTES[route][1])
     done.set()
     return time.perf_counter() - start, data.memory_usage().sum(), peak[0] - imported
 
 
 def memory():
     rows = {}
-    for n in (100_000, 1_000_000):
+    for route in inputs.ROUTES:
         with get_context("spawn").Pool(1) as pool:
-            elapsed, frame, peak = pool.apply(_measured, (n,))
-        rows[n] = {"seconds": elapsed, "frame, MB": frame / 1e6, "peak/frame": peak / frame}
-    show("Front-door, 50 covariates. The peak is above the baseline after import", rows)
+            elapsed, frame, peak = pool.apply(_measured, (route,))
+        rows[route] = {"seconds": elapsed, "frame, MB": frame / 1e6, "peak/frame": peak / frame}
+    show("A million rows, 50 covariates. The peak is above the baseline after import", rows)
 
 
 def routes():
-    cases = {name: (make, 0, 1) for name, make in GRAPH_MODELS.items()} | POLICY_MODELS
     rows = {}
-    for name, (make, control, treated) in (cases | {"dose": (datasets.dose, 0, 1)}).items():
-        rows[name] = {}
-        for n in (2000, 100_000):
-            example = make(n, 1)
-            model = model_of(example.data, example.graph, example.treatment)
-            run = partial(ours, model, control_value=control, treatment_value=treated)
-            rows[name][n] = seconds(run, 1)
-    show("Seconds by route", rows)
+    for route, (make, arguments) in inputs.ROUTES.items():
+        rows[route] = {"seconds": seconds(partial(ours, model_of(*make(100_000, 20)), **arguments))}
+        rows[route]["over back-door"] = rows[route]["seconds"] / rows["back-door"]["seconds"]
+    show("Routes on the same 20 covariates, n = 100,000", rows)
 
 
 def afterwards():
@@ -218,7 +231,7 @@ def importing():
     show("Seconds to import", {"": {"dowhy": whole, "then dowhy_dmlid": np.median(ours)}})
 
 
-STUDIES = (defaults, same_learner, discrete, identification, memory, routes, afterwards, importing)
+STUDIES = tables, columns, same_learner, discrete, identification, memory, routes, afterwards
 
 if __name__ == "__main__":
-    main(__doc__, STUDIES)
+    main(__doc__, (*STUDIES, importing))

@@ -5,6 +5,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
+from dowhy_dmlid import Shift
+
 
 def _covariates(rng, n, count):
     return {f"W{k}": rng.standard_normal(n) for k in range(count)}
@@ -31,6 +33,34 @@ def frontdoor(n, count=50, seed=0):
     m2 = columns["M2"] = 0.4 * x + 0.3 * w[0] + rng.standard_normal(n)
     columns["Y"] = m1 + np.sin(m2) + w[0] + 0.3 * w[3] ** 2 + hidden + rng.standard_normal(n)
     return pd.DataFrame(columns), graph
+
+
+def napkin(n, count, seed=0):
+    rng = np.random.default_rng(seed)
+    columns = _covariates(rng, n, count)
+    c, (left, right) = list(columns.values()), rng.standard_normal((2, n))
+    graph = f"W -> R -> X -> Y; W <-> {{X Y}}; {{{' '.join(columns)}}} -> {{W R X Y}}"
+    w = columns["W"] = 0.6 * left + right + 0.5 * np.sin(c[1]) + 0.6 * rng.standard_normal(n)
+    r = columns["R"] = rng.binomial(1, expit(1.3 * np.tanh(w) + 0.3 * c[0]))
+    x = columns["X"] = rng.binomial(1, expit(2.2 * r - 1.1 + 0.7 * left + 0.5 * (c[2] > 0.5)))
+    columns["Y"] = x + c[0] + np.sin(2 * c[1]) + 0.5 * c[3] * c[4] + right + rng.standard_normal(n)
+    return pd.DataFrame(columns), graph
+
+
+def dose(n, count, seed=0):
+    data, rng = backdoor(n, count, seed), np.random.default_rng(seed + 1)
+    x = 0.5 * data.W0 + 0.4 * np.sin(data.W1) + 0.4 * (data.W2 > 0.5) + rng.standard_normal(n)
+    data["X"], data["Y"] = x, data.Y - data.X + np.sin(x)
+    return data, None
+
+
+ROUTES = {
+    "back-door": (lambda n, count: (backdoor(n, count), None), {}),
+    "front-door": (frontdoor, {}),
+    "napkin": (napkin, {}),
+    "shift": (dose, {"treatment_value": Shift(0.5)}),
+    "dose": (dose, {}),
+}
 
 
 def stages(count, n=5000, seed=0):
