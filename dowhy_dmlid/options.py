@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .data.holes import AS_VALUE, AT_RANDOM, Assumptions
 from .graph.admg import Node, listing
 from .learners.auto import AutoLearner
 from .learners.base import Learner
@@ -37,6 +38,7 @@ class Options:
     route: str = "auto"
     variable_types: Mapping[Node, str] = field(default_factory=dict)
     encode_labels: bool = True
+    missing: Assumptions = None
 
     def __post_init__(self) -> None:
         def settle(name: str, value: object) -> None:
@@ -54,6 +56,7 @@ class Options:
         if isinstance(self.random_state, np.random.RandomState | np.random.Generator | None):
             settle("random_state", int(np.random.default_rng(self.random_state).integers(2**31)))
         is_splitter = hasattr(self.cv, "split") and not isinstance(self.cv, str)
+        assumed = self.missing.values() if isinstance(self.missing, Mapping) else [self.missing]
         floor, types = self.min_propensity, self.variable_types
         for name, valid, wanted in (
             (
@@ -77,6 +80,11 @@ class Options:
                 self.n_jobs is None or (isinstance(self.n_jobs, Integral) and self.n_jobs != 0),
                 "None or an int other than 0",
             ),
+            (
+                "missing",
+                all(assumption in (AT_RANDOM, AS_VALUE, None) for assumption in assumed),
+                "'at_random', 'as_value', or a dict of those by column",
+            ),
             ("encode_labels", isinstance(self.encode_labels, bool), "True or False"),
             ("score", self.score in SCORES, f"one of {listing(SCORES)}"),
             ("route", self.route in ("auto", *ROUTES), f"one of auto, {listing(ROUTES)}"),
@@ -90,6 +98,7 @@ class Options:
             if not valid:
                 raise ValueError(f"{name} must be {wanted}, not {getattr(self, name)!r}.")
         settle("variable_types", dict(types))
+        settle("missing", dict(self.missing) if isinstance(self.missing, Mapping) else self.missing)
 
     def learners(self) -> dict[str, Learner]:
         propensity = self.model_propensity if self.known_propensity is None else "auto"

@@ -78,7 +78,7 @@ class DMLIDEstimate(Versioned, Report, CausalEstimate):
     @property
     def _data(self) -> pd.DataFrame:
         """What DoWhy takes for the user's frame: the graph's columns, as they were when fitted."""
-        return self._effect.study.table.frame()
+        return self._effect.study.given.frame()
 
     @_data.setter
     def _data(self, ignored: None) -> None:

@@ -15,6 +15,8 @@ from dowhy.causal_estimator import CausalEstimator
 from dowhy.causal_identifier.identified_estimand import IdentifiedEstimand
 
 from ..analysis.effect import Effect
+from ..analysis.incomplete import open_study
+from ..analysis.schema import with_selection
 from ..analysis.study import Study
 from ..arrays import Array
 from ..data.table import Table, as_frame
@@ -68,6 +70,8 @@ class DMLIDEstimator(CausalEstimator):
         Columns to treat as "discrete", "continuous" or a "code" of sites, people or the like.
     encode_labels : bool
         Whether your learners get labels as indicators, or else as ``category`` columns.
+    missing : "at_random", "as_value" or a dict of those by column, optional
+        What holes mean. Without it they are an error.
     init_params : dict, optional
         Any of these keywords, as EconML's wrapper takes them.
     fit_params : dict, optional
@@ -105,6 +109,7 @@ class DMLIDEstimator(CausalEstimator):
         route: Literal["auto", "msbd", "formula", "split", "context"] = "auto",
         variable_types: Mapping[Any, str] | None = None,
         encode_labels: bool = True,
+        missing: str | Mapping[Any, str] | None = None,
         confidence_level: float = CausalEstimator.DEFAULT_CONFIDENCE_LEVEL,
         num_simulations: int = CausalEstimator.DEFAULT_NUMBER_OF_SIMULATIONS_CI,
         num_null_simulations: int = CausalEstimator.DEFAULT_NUMBER_OF_SIMULATIONS_STAT_TEST,
@@ -146,6 +151,7 @@ class DMLIDEstimator(CausalEstimator):
             route=route,
             variable_types={} if variable_types is None else variable_types,
             encode_labels=encode_labels,
+            missing=missing,
         )
         self._first_fit_params = dict(fit_params or {})
         self._fit_params: dict[str, Any] = {}  # of the latest fit; DoWhy's refuters replay them
@@ -188,9 +194,13 @@ class DMLIDEstimator(CausalEstimator):
                 "model_propensity must be 'auto', a scikit-learn estimator, a probability or the "
                 f"name of a column, not {name!r}."
             )
+        if unrecorded := query.selected.difference(frame.columns):
+            frame = frame.reindex(columns=[*frame.columns, *unrecorded], fill_value=1)
         names = dict.fromkeys([*query.observed, *options.extra_columns])
         table = Table.of(frame, names, query.outcomes, options.variable_types, given)
-        study = Study(query, replace(table, has_all_codes=self._refit is not None), options)
+        if self._refit is None:
+            query = with_selection(query, table)
+        study = open_study(query, replace(table, has_all_codes=self._refit is not None), options)
         counted: Any = given.get("freq_weight")
         if np.ndim(counted) == 0 and counted in query.graph.ancestors(query.outcomes):
             raise ValueError(f"freq_weight names {counted!r}, which is also a node of the graph.")
@@ -335,7 +345,7 @@ class DMLIDEstimator(CausalEstimator):
     def _observed_common_causes(self) -> pd.DataFrame:
         """What DoWhy's non-parametric partial-R2 bounds read. They only hold for adjustment."""
         require_plain_adjustment(self.effect, "The partial-R2 sensitivity analysis")
-        covariates = self.study.table.frame(self._target_estimand.get_backdoor_variables())
+        covariates = self.study.given.frame(self._target_estimand.get_backdoor_variables())
         return pd.get_dummies(covariates, drop_first=True).astype(float)
 
 
@@ -354,7 +364,9 @@ def require_plain_adjustment(effect: Effect, analysis: str) -> None:
         or not effect.population.is_everyone
         or not is_all_ones(units.counts)
         or not is_all_ones(units.weights)
+        or any(column.holes is not None for column in study.given.columns.values())
     ):
         raise ValueError(
-            f"{analysis} only covers the unweighted average effect of one treatment, 1 against 0."
+            f"{analysis} only covers the unweighted average effect of one treatment, 1 against 0, "
+            "in a table with no holes."
         )

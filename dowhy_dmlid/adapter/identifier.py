@@ -14,7 +14,15 @@ from dowhy.causal_identifier.identify_effect import EstimandType
 from ..graph.admg import Node, listing
 from ..identification.algorithm import Hedge
 from ..identification.formula import Expression, Term, parts
-from ..identification.printing import LATEX, as_text, assumptions, equations, latex_text
+from ..identification.printing import (
+    LATEX,
+    TEXT,
+    Notation,
+    as_text,
+    assumptions,
+    equations,
+    latex_text,
+)
 from ..identification.query import Query
 from ..identification.robustness import CHANGES, DESTROYS, added_confounders
 from ..reports.graph_plot import plot_query
@@ -68,7 +76,7 @@ class DMLIDEstimand(Versioned, IdentifiedEstimand):
         found = [f for f in query.marginals.values() if not isinstance(f, Hedge)]
         summed = {v for f in found for p in parts(f) if isinstance(p, Term) for v in p.summed}
         baseline = summed - query.graph.descendants(query.treatments)
-        covariates = [node for node in query.observed if node in baseline]
+        covariates = [node for node in query.observed if node in baseline - query.selected]
         entry = {"estimand": self._formulas(), "assumptions": assumptions(found)}
         # Where one adjustment does it, DoWhy's back-door estimators can use this estimand too.
         keys = [METHOD, "backdoor"] if query.is_adjustment else [METHOD]
@@ -121,19 +129,28 @@ class DMLIDEstimand(Versioned, IdentifiedEstimand):
     def _describe(self, outcome: Node, result: Expression | Hedge) -> str:
         if isinstance(result, Hedge):
             return self.query.explain(result, [outcome])
-        return as_text(equations(result, self.query.treatments, [outcome]))
+        return as_text(self._sides(outcome, result, TEXT))
+
+    def _sides(
+        self, outcome: Node, formula: Expression, notation: Notation
+    ) -> list[tuple[str, str]]:
+        query = self.query
+        context = (
+            () if not query.given or query.selection is None else query.selection.context(outcome)
+        )
+        return equations(formula, query.treatments, [outcome], notation, context)
 
     def _notes(self) -> Sequence[str]:
         query = self.query
         if not self.identified:
             return []
         stated = self.estimands[METHOD]["assumptions"]
-        notes = [f"{name}: {words}" for name, words in stated.items()]
+        notes = [f"{name}: {words}" for name, words in stated.items()] + query.notes
         if not self.jointly_identified:
             notes.append(
                 f"The joint distribution of {listing(query.outcomes)} is not identifiable."
             )
-        if len(query.graph.ancestors(query.outcomes)) <= _FEW_NODES:
+        if query.is_plain and len(query.graph.ancestors(query.outcomes)) <= _FEW_NODES:
             pairs = list(added_confounders(query))
             for verdict, words in (
                 (DESTROYS, "destroy identification"),
@@ -156,7 +173,7 @@ class DMLIDEstimand(Versioned, IdentifiedEstimand):
         for outcome, result in self.query.marginals.items():
             if isinstance(result, Hedge):
                 return None
-            sides = equations(result, self.query.treatments, [outcome], LATEX)
+            sides = self._sides(outcome, result, LATEX)
             lines += [f"& {left} = {right}" for left, right in sides]
         for note in self._notes():
             lines += [f"& {latex_text(line)}" for line in textwrap.wrap(note, 100)]

@@ -120,6 +120,9 @@ class CodedRefit(Refit):
             frame[node] = levels[data[str(node)].to_numpy(dtype=int)].array
         for node in self.continuous:
             frame[node] = data[str(node)].to_numpy(dtype=float, copy=True)
+        for node in (*self.levels, *self.continuous):  # a hole stays one
+            if (holes := self.original[node].isna().to_numpy()[rows]).any():
+                frame[node] = frame[node].mask(holes)
         if self.undo:
             # Over a grid of strengths DoWhy confounds one frame again and again, in place.
             for node in (*self.query.treatments, *self.query.outcomes):

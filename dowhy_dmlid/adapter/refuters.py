@@ -138,7 +138,7 @@ def _handed(
 def _coded(estimate: DMLIDEstimate, code_outcome: bool) -> tuple[CodedRefit, dict[str, Any]]:
     """One row per unit, with discrete columns as integer codes, to which DoWhy adds no noise."""
     estimator = estimate.estimator
-    study, query = estimator.study, estimator.query
+    study, query = estimator.study, estimator.study.query
     frame, units = study.table.frame(), study.table.units
     if units.n_rows > max(MOST_ROWS_WRITTEN_OUT, len(frame)):
         raise ValueError(

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 from dowhy.causal_refuter import CausalRefutation
 
-from ..analysis.study import Study
+from ..analysis.incomplete import open_study
 from ..analysis.verma import verma_test
 from ..graph.admg import listing
 from .estimate import DMLIDEstimate
@@ -27,7 +27,7 @@ class VermaRefutation(CausalRefutation):
         result, study = effect.result, effect.study
         if study.options.score != "dml":  # the test needs an influence function
             options = replace(study.options, score="dml")
-            result = Study(study.query, study.table, options).run(effect.estimand)
+            result = effect.under(open_study(study.query, study.given, options)).result
         test = verma_test(result)
         self.effects_by_level = pd.Series(test.effects, name="effect")
         spread = min(test.effects.values()), max(test.effects.values())

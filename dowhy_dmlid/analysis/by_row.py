@@ -48,7 +48,10 @@ def predictions_table(effect: Effect) -> pd.DataFrame:
             found.update({name + ending: v for ending, v in job.predictions(rows).items()})
         return np.reshape(list(found.values()), (-1, len(rows.positions)))
 
-    predictions = [out_of_fold(nuisances, read).T for nuisances in effect.result.nuisances]
+    predictions = []
+    for nuisances in effect.result.nuisances:
+        units = nuisances.sample.units
+        predictions.append((out_of_fold(nuisances, read) * units.unsigned.counts / units.counts).T)
     return _on_index(effect, predictions, list(found), np.nan)
 
 
@@ -56,10 +59,10 @@ def _on_index(
     effect: Effect, splits: Iterable[Array], columns: Sequence[str] | pd.Index, fill: float
 ) -> pd.DataFrame:
     """Rows with a weight of zero were never scored, and get ``fill``."""
-    table, samples = effect.study.table, effect.result.program.samples
+    table, by_unit = effect.study.given, effect.result.by_unit
     values = np.full((len(table.given_index), len(columns)), fill)
     kept = slice(None) if table.kept is None else table.kept
-    values[kept] = np.mean(list(map(_for_table, samples, splits)), axis=0)
+    values[kept] = np.mean([_for_table(*by_unit(*split)) for split in enumerate(splits)], axis=0)
     return pd.DataFrame(values, table.given_index, columns)
 
 

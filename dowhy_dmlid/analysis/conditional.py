@@ -47,7 +47,7 @@ def _fewest_in_an_arm(
     for regime in effect.regimes:
         rows = among & follows(sample, {x: regime[x] for x in effect.study.query.effective})
         if units.clusters is None:
-            counts.append(np.bincount(groups[rows], units.counts[rows], size))
+            counts.append(np.bincount(groups[rows], units.unsigned.counts[rows], size))
         else:
             pairs = np.unique(units.clusters[rows] * size + groups[rows])
             counts.append(np.bincount(pairs % size, minlength=size))
@@ -58,6 +58,7 @@ def subgroup_effects(
     effect: Effect, modifiers: Sequence[Node], n_quantiles: int, level: float
 ) -> pd.DataFrame:
     """The effect within each combination of the modifiers' levels or quantile bins."""
+    effect = effect.including(modifiers)
     result = _given(effect, modifiers)
     sample = result.program.samples[0]
     memberships, index = subgroups(result.program.samples, modifiers, n_quantiles)
@@ -110,6 +111,7 @@ def conditional_effect(
     effect: Effect, modifiers: Sequence[Node], model_final: Any
 ) -> ConditionalEffect:
     """A model of the effect as a function of the modifiers."""
+    effect = effect.including(modifiers)
     study = effect.study
     if effect.population.observed:
         raise ValueError(

@@ -15,7 +15,7 @@ from ..estimation.dispatch import single_blas_thread
 from ..estimation.rows import Rows
 from ..graph.admg import listing
 from .effect import Effect
-from .losses import loss_of
+from .losses import Loss, loss_of
 from .verma import VermaTest, has_free_variables, verma_test
 
 _MOST_ROWS_FOR_LOSSES = 10_000
@@ -72,9 +72,10 @@ def diagnose(effect: Effect) -> Diagnostics:
             f"{smallest * units.n_rows:,.0f} rows carry the ratio."
         )
 
-    some = Rows.out_of_fold(found.nuisances[0], _MOST_ROWS_FOR_LOSSES)
+    some = Rows.out_of_fold(found.recorded.nuisances[0], _MOST_ROWS_FOR_LOSSES)
     judged = ((job.describe(sample), loss_of(job, some)) for job in found.program.jobs)
     losses = {name: loss for name, loss in judged if loss is not None}
+    losses |= {name: Loss(*pair, 0.0) for name, pair in effect.study.outer_losses.items()}
     if blind := [
         k for k, v in losses.items() if v.missed and v.skill < min(_NO_SKILL, v.missed / 4)
     ]:
@@ -131,9 +132,11 @@ def diagnose(effect: Effect) -> Diagnostics:
 
 def _influential_rows(effect: Effect) -> pd.DataFrame:
     """How far each row, or each group, moves the effect that it dominates most."""
-    arms, sample = effect.result.influences[0], effect.result.program.samples[0]
+    arms = effect.result.influences[0]
+    influence: Array = arms.function @ effect.contrast.matrix.T
+    influence *= (arms.units.mass / arms.units.counts)[:, None]
+    sample, influence = effect.result.by_unit(0, influence)
     units, source, counts = sample.units, sample.source, sample.units.counts
-    influence: Array = arms.function @ effect.contrast.matrix.T * (units.mass / counts)[:, None]
     if units.clusters is not None:
         first = np.unique(units.clusters, return_index=True)[1]
         sums = pd.DataFrame(influence * counts[:, None]).groupby(units.clusters).sum()
@@ -144,7 +147,7 @@ def _influential_rows(effect: Effect) -> pd.DataFrame:
     top = order[~pd.Index(source[order]).duplicated()][:_INFLUENTIAL_ROWS]
     return pd.DataFrame(
         {"influence": influence[top, output], "variance_share": shares[top, output]},
-        index=effect.study.table.index[source[top]],
+        index=effect.study.given.index[source[top]],
     )
 
 

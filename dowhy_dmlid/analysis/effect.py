@@ -29,7 +29,10 @@ class Effect:
     def __init__(
         self, study: Study, control_value: Any, treatment_value: Any, target_units: Any
     ) -> None:
+        self._opened, self._asked = study, (control_value, treatment_value, target_units)
         self.control_value = control_for(control_value, treatment_value, study.query.treatments)
+        if not isinstance(target_units, str):
+            study = study.including(study.query.graph.nodes - study.query.affected)
         self.study = study = study.for_values(self.control_value, treatment_value)
         self.regimes = [study.regime(self.control_value), study.regime(treatment_value)]
         self.population = population_of(target_units, self.regimes, study.planner, study.table)
@@ -41,6 +44,20 @@ class Effect:
         self.outputs = self.estimand.outputs
         self.plans = self.result.program.plans or study.planner.first_plans()
         self._bootstraps: dict[tuple[int, float], Array] = {}
+
+    def under(self, study: Study) -> Effect:
+        """The same question, put to another study."""
+        return type(self)(study, *self._asked)
+
+    def including(self, nodes: Sequence[Node]) -> Effect:
+        """The same effect, in a study that can read these columns too."""
+        wider = self._opened.including(nodes)
+        return self if wider is self._opened else self.under(wider)
+
+    @property
+    def notes(self) -> list[str]:
+        """What the summary must say of the assumptions."""
+        return [*self.study.query.notes, *self.study.notes]
 
     def ask(self, **changes: Any) -> Result:
         """The result of a related estimand. It warns of poor overlap, unless this one did."""
@@ -108,8 +125,8 @@ class Effect:
             rng, draws = np.random.default_rng(self.study.options.random_state), []
             with progress(n_draws, "Bootstrap") as bar:
                 for _ in range(n_draws):
-                    means = self.study.resampled(rng, fraction).run(self.estimand).means
-                    draws.append(Contrast(means).difference.value)
+                    again = self.under(self._opened.resampled(rng, fraction))
+                    draws.append(again.contrast.difference.value)
                     bar.update()
             gaps = draws - self.contrast.difference.value
             self._bootstraps[n_draws, fraction] = gaps * np.sqrt(fraction)

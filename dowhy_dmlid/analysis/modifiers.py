@@ -11,6 +11,7 @@ import pandas as pd
 
 from ..arrays import Array
 from ..data.columns import Column
+from ..data.holes import HOLE
 from ..data.quantities import numbers_of
 from ..data.sample import Sample
 from ..errors import NotEstimableError
@@ -42,9 +43,16 @@ def _bins(column: Column, n_quantiles: int, counts: Array) -> tuple[Array, pd.In
     if column.kind is Kind.DISCRETE:
         return column.data, pd.Index(column.levels, name=column.name)
     values, places = column.values_at(), np.linspace(0, 1, n_quantiles + 1)
-    how: dict[str, Any] = {} if counts.max() == 1 else {"weights": counts, "method": "inverted_cdf"}
-    bins = pd.cut(values, np.unique(np.quantile(values, places, **how)), include_lowest=True)
-    return bins.codes, pd.CategoricalIndex(bins.categories, name=f"{_BINNED_PREFIX}{column.name}")
+    how: dict[str, Any] = {}
+    recorded = slice(None) if column.holes is None else ~column.holes
+    if counts.min() != 1 or counts.max() != 1:
+        how = {"weights": counts[recorded], "method": "inverted_cdf"}
+    edges = np.unique(np.quantile(values[recorded], places, **how))
+    bins = pd.cut(np.clip(values, *edges[[0, -1]]), edges, include_lowest=True)
+    codes, labels = bins.codes, bins.categories
+    if column.holes is not None:
+        codes, labels = np.where(column.holes, len(labels), codes), pd.Index([*labels, HOLE])
+    return codes, pd.CategoricalIndex(labels, labels, name=f"{_BINNED_PREFIX}{column.name}")
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,8 @@ from functools import cached_property
 
 import numpy as np
 
+from ..arrays import Array
+from ..data.sample import Sample
 from ..estimands.population import Weighting
 from ..estimation.nuisances import Nuisances
 from ..estimation.overlap import Overlap, poor_weights, region_of
@@ -40,6 +42,21 @@ class Result:
     def influences(self) -> list[Influence]:
         return [scores.influence for scores in self.scores]
 
+    @property
+    def recorded(self) -> Result:
+        """On the rows that the models were trained on."""
+        return self
+
+    @property
+    def plain(self) -> Result:
+        """With the propensities' own weights."""
+        program = replace(self.program, balances=False)
+        return Result(program, self.nuisances, self.weightings, self.options)
+
+    def by_unit(self, split: int, values: Array) -> tuple[Sample, Array]:
+        """Values on a split's rows, summed over those that are one row of the data."""
+        return self.program.samples[split], values
+
     def rescored(self, quantities: Sequence[Quantity]) -> Result:
         """For other quantities that read the same models."""
         return replace(self, program=replace(self.program, quantities=quantities))
@@ -64,7 +81,7 @@ class Result:
     def warning(self) -> str | None:
         """One message for all the poor overlap, if there is any."""
         parts, estimates = [poor_weights(self.overlap)], self.means.estimates
-        sample, counts = self.program.samples[0], self.program.samples[0].units.counts
+        sample, counts = self.program.samples[0], self.program.samples[0].units.unsigned.counts
         gaps = [(record, record.gap) for record in self.overlap if record.gap is not None]
         if (
             gaps

@@ -26,6 +26,19 @@ _MOST_LEVELS_OF_A_COUNT = 50
 _FEWEST_ROWS_PER_LEVEL_OF_A_COUNT = 100
 
 
+def with_selection(query: Query, table: Table) -> Query:
+    """A node whose column is constant says that the rows were filtered on it."""
+    columns = (table.columns.get(v) for v in query.observed)
+    constant = {c.name for c in columns if c and len(c.levels) == 1 and not c.n_invalid}
+    for node in query.selected - constant:
+        raise ValueError(
+            f"{node!r} is marked [selected], but its column varies. Keep only the selected rows, "
+            "or remove the mark. If the other rows only lack values, use missing='at_random'."
+        )
+    constant.difference_update(query.treatments, query.outcomes)
+    return query if constant == query.selected else replace(query, selected=frozenset(constant))
+
+
 def planner_for(query: Query, table: Table, options: Options) -> Planner:
     for y in (y for y in query.outcomes if is_categorical(y, table)):
         if len(table[y].levels) > MOST_OUTCOME_LABELS:

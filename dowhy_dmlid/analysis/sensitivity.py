@@ -22,7 +22,7 @@ def bias_moments(effect: Effect) -> Estimates:
     _require_adjustment(effect)
     result, splits = effect.result, []
     # The bound is in the propensities' own weights, which balancing would make look tamer.
-    plain = replace(result, program=replace(result.program, balances=False)).influences
+    plain = result.plain.influences
     for nuisances, arms, own in zip(result.nuisances, result.influences, plain, strict=True):
         residuals, odds = out_of_fold(nuisances, partial(_residuals_and_odds, result.program))
         moment = (np.diff(own.weights)[:, 0] / arms.size) ** 2

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
@@ -12,6 +12,7 @@ import numpy as np
 from ..arrays import Array
 from ..data.coarsening import coarsened
 from ..data.folds import dealt, holds_each_row, refined, with_users_folds
+from ..data.holes import unknown_columns
 from ..data.sample import Sample, canonical, whole_table
 from ..data.table import Table
 from ..estimands.estimand import Estimand
@@ -25,11 +26,12 @@ from ..estimation.quantities import quantities_of
 from ..estimation.rows import out_of_fold
 from ..estimation.stacking import with_stacked_outcomes
 from ..estimation.support import require_enough_rows_for_inputs, require_rows
-from ..graph.admg import Node, Nodes
+from ..graph.admg import Node, Nodes, listing
 from ..identification.query import Query
 from ..interventions.protocol import Regime
 from ..interventions.regimes import counts_to_move, regime_of, typical_regimes
 from ..learners.base import Learner
+from ..missing.stages import holes_of
 from ..options import Options
 from ..planning.chain import Classifier
 from .result import Result
@@ -53,6 +55,7 @@ class Study:
     ) -> None:
         query.require_identified()
         self.query, self.table = query, typed(query, table, options)
+        self.outer_losses: dict[str, tuple[float, float]] = {}
         self.planner = planner_for(query, self.table, options)
         self.options = options.for_rows(rows_to_learn_from(self.table, self.planner))
         self.learners = Learners(learners or options.learners(), *self._known_propensity())
@@ -62,8 +65,28 @@ class Study:
         self._refined: dict[Nodes, Sequence[Sample]] = {}
         self._retyped: dict[Nodes, Study] = {}
         self.table.require_usable(self._nodes)
-        if options.all_auto and options.deals_folds and len(query.outcomes) == 1:
+        is_whole = all(column.holes is None for column in self.table.columns.values())
+        if options.all_auto and options.deals_folds and len(query.outcomes) == 1 and is_whole:
             self.table = coarsened(self.table, self._nodes, query.outcomes[0])
+
+    @property
+    def given(self) -> Table:
+        """The user's rows, with any holes."""
+        return self.table
+
+    @property
+    def notes(self) -> list[str]:
+        table, unknown = self.given, unknown_columns(self.given)
+        names = [v for v in self._nodes if table[v].holes is not None and v not in unknown]
+        count = table.units.counts @ holes_of(table, names) if names else 0
+        return [
+            f"{count:,.0f} rows have holes in {listing(names)}, which count as values. That "
+            "assumes that whoever chose the treatment saw only the record."
+        ] * bool(names)
+
+    def including(self, nodes: Iterable[Node]) -> Study:
+        """One that can read these columns."""
+        return self
 
     def _known_propensity(self) -> tuple[Any, dict[Node, Nodes]]:
         known, query = self.options.known_propensity, self.query
@@ -81,17 +104,20 @@ class Study:
         """One for each split."""
         if self._given_samples is not None:
             return self._given_samples
-        table, options = self.table, self.options
+        return self._dealt(self.table, self._nodes)
+
+    def _dealt(self, table: Table, nodes: Sequence[Node]) -> list[Sample]:
+        options = self.options
         strata = [x for x in self.query.effective if table[x].levels]
         strata += [y for y in self.query.outcomes if len(table[y].levels) == 2]
         seeds = np.random.default_rng(options.random_state).integers(2**30, size=options.mc_iters)
         if not options.deals_folds:
             labels = table[strata[0]].data if strata else np.zeros(len(table), int)
-            sample = whole_table(table, self._nodes)
+            sample = whole_table(table, nodes)
             return [with_users_folds(sample, labels, options.cv, seed) for seed in seeds.tolist()]
-        sample = canonical(table, self._nodes, options.all_auto)
+        sample = canonical(table, nodes, options.all_auto)
         # Each level of a code that models read must have rows in every fold, groups or not.
-        spread = table.codes_among(self._nodes)
+        spread = table.codes_among(nodes)
         blocks = None if spread else sample.units.clusters
         given = sample.patterns([*spread, *strata]), blocks, options.n_folds
         return [dealt(sample, *given, seed) for seed in seeds.tolist()]
@@ -109,7 +135,9 @@ class Study:
         moved = counts_to_move(values, self.query.treatments, self.table)
         if moved and moved not in self._retyped:
             table = self.table.with_continuous(moved)
-            self._retyped[moved] = Study(self.query, table, self.options, self.learners.by_role)
+            self._retyped[moved] = type(self)(
+                self.query, table, self.options, self.learners.by_role
+            )
         return self._retyped.get(moved, self)
 
     def regime(self, value: Any) -> Regime:
@@ -153,7 +181,7 @@ class Study:
             for calibrate in (with_final_propensities, with_stacked_outcomes):
                 nuisances = calibrate(program, nuisances)
             weightings.append(
-                estimand.population.weighting(sample, partial(_propensity, nuisances))
+                estimand.population.weighting(sample, partial(propensity_of, nuisances))
             )
             splits.append(nuisances)
         result = Result(program, splits, weightings, options)
@@ -164,8 +192,8 @@ class Study:
         table = replace(self.table, units=self.table.units.resampled(rng, fraction))
         seed = int(rng.integers(2**30))
         options = replace(self.options, cv=self.options.n_folds, random_state=seed)
-        return Study(self.query, table, options, self.learners.by_role)
+        return type(self)(self.query, table, options, self.learners.by_role)
 
 
-def _propensity(nuisances: Nuisances, spec: Classifier, regime: Regime) -> Array:
+def propensity_of(nuisances: Nuisances, spec: Classifier, regime: Regime) -> Array:
     return out_of_fold(nuisances, lambda rows: rows.probability(spec, regime))

@@ -54,6 +54,13 @@ class _Levels:
         """That of the median row's level."""
         return float(np.quantile(self.sizes, 0.5, weights=self.sizes, method="inverted_cdf"))
 
+    def recorded_means(self, column: Column, values: Array) -> Array:
+        """Over the rows that have the column. A level with none gets the overall mean."""
+        if column.holes is None or column.name in self.table.marks:
+            return self.means(values)
+        shares, usual = self.means(~column.holes), np.sort(values[~column.holes]).mean()
+        return usual + self.means((values - usual) * ~column.holes) / np.maximum(shares, 1e-300)
+
     def means(self, values: Array) -> Array:
         order = np.argsort(values, kind="stable")  # sums must not depend on the order of the rows
         totals = np.bincount(self.ids[order], (self.table.units.counts * values)[order])
@@ -189,11 +196,13 @@ def _absorbed(table: Table, levels: _Levels, others: Sequence[Column]) -> Table:
     summaries = {f"log size of {code}": np.log(sizes)}
     for column in others:
         if not (column.is_label and len(column.levels) > 2):
-            summaries[f"mean of {column.name} in {code}"] = levels.means(column.values_at())
+            summaries[f"mean of {column.name} in {code}"] = levels.recorded_means(
+                column, column.values_at()
+            )
         elif len(column.levels) <= _MOST_INDICATORS:
             for k, level in enumerate(column.levels[1:], start=1):
-                summaries[f"share of {column.name}={level} in {code}"] = levels.means(
-                    column.data == k
+                summaries[f"share of {column.name}={level} in {code}"] = levels.recorded_means(
+                    column, column.data == k
                 )
     derived = {
         name: Column(name, Kind.CONTINUOUS, values[levels.ids], None)

@@ -39,6 +39,7 @@ class Column:
     declared: bool = False  # the user called it discrete, so learners see labels
     is_code: bool = False  # its values name sites, people or the like
     buckets: Array | None = None  # codes of a continuous column that was coarsened
+    holes: Array | None = None  # the rows in which ``data`` only holds a place
 
     @property
     def type(self) -> VariableType:
@@ -66,19 +67,28 @@ class Column:
         """A copy of the rows as the user gave them."""
         if not self.levels:
             return self.original.copy()
-        return self.original.take(self.data, allow_fill=True)
+        codes = self.data if self.holes is None else np.where(self.holes, -1, self.data)
+        return self.original.take(codes, allow_fill=True)
 
     def as_continuous(self) -> Column:
         if not self.levels:
             return self
-        return Column(
-            self.name, Kind.CONTINUOUS, self.values_at(), self.decoded(), n_invalid=self.n_invalid
-        )
+        numbers = self.values_at()
+        if self.n_invalid:
+            numbers = np.where(self.data < 0, np.nan, numbers)
+        column = Column(self.name, Kind.CONTINUOUS, numbers, self.decoded())
+        return replace(column, n_invalid=self.n_invalid, holes=self.holes)
+
+    def take(self, rows: Array) -> Column:
+        original = self.original if self.levels else self.original.take(rows)
+        holes = None if self.holes is None else self.holes[rows]
+        return replace(self, data=self.data[rows], original=original, holes=holes)
 
     def as_labels(self) -> Column:
         if self.levels:
             return replace(self, kind=Kind.DISCRETE, declared=True)
-        return encode(pd.Series(self.original, name=self.name), len, "discrete", is_outcome=False)
+        column = encode(pd.Series(self.original, name=self.name), len, "discrete", is_outcome=False)
+        return replace(column, data=np.maximum(column.data, 0), n_invalid=0, holes=self.holes)
 
     def encoded_like(self, series: pd.Series, as_number: bool = False) -> Array:
         """New values as ``data`` holds them. What is missing or was never seen is an error."""
@@ -89,6 +99,8 @@ class Column:
             values: Array | None = np.array(found, dtype=float)
         else:
             values = numbers_of(series)
+        if values is not None and self.holes is not None and not (as_number and self.levels):
+            values = np.where(series.isna(), self.data[self.holes.argmax()], values)
         if values is None or not np.isfinite(values).all():
             bad = series.tolist()[0 if values is None else np.isfinite(values).argmin()]
             raise NotEstimableError(f"{self.name}={bad!r} is missing, or unlike the data.")

@@ -101,9 +101,7 @@ def refined(sample: Sample, extra: Sequence[Node], merge: bool) -> Sample:
     """The same folds, for rows that more columns tell apart. Fitted models stay out of fold."""
     finer = canonical(sample.table, [*sample.nodes, *extra], merge)
     rows, matches, counts = matched(sample, finer.source, finer.units.counts, finer.has_copies)
-    fold = np.empty(len(sample), dtype=np.intp)
-    for k, (_, test) in enumerate(sample.folds):
-        fold[test] = k
+    fold = sample.fold_of_rows
     return _with_folds(finer.take(rows, counts), fold[matches], len(sample.folds), sample.seed)
 
 

@@ -57,13 +57,31 @@ class Sample:
     def marginal(self, node: Node) -> Marginal:
         if node not in self._marginals:
             seed = self.seed + crc32(repr(node).encode())
-            self._marginals[node] = Marginal(self.data(node), self.units.mass, seed)
+            self._marginals[node] = Marginal(
+                self.data(node), self.units.unsigned.mass + 1e-30, seed
+            )
         return self._marginals[node]
 
     def take(self, rows: Array, counts: Array | None = None) -> Sample:
         units = self.units.take(rows)
         units = replace(units, counts=np.array(units.counts if counts is None else counts, float))
         return replace(self, source=self.source[rows], units=units)
+
+    @cached_property
+    def fold_of_rows(self) -> Array:
+        """The fold that tests each row."""
+        found = np.empty(len(self), dtype=np.intp)
+        for k, (_, test) in enumerate(self.folds):
+            found[test] = k
+        return found
+
+    def only(self, kept: Array, factors: Array) -> Sample:
+        """The marked rows, in the same folds, with their weights times ``factors``."""
+        sample, position = self.take(np.flatnonzero(kept)), np.cumsum(kept) - 1
+        weights = sample.units.weights * factors[kept]
+        weights /= np.average(weights, weights=sample.units.counts)
+        folds = tuple((position[a[kept[a]]], position[b[kept[b]]]) for a, b in self.folds)
+        return replace(sample, units=replace(sample.units, weights=weights), folds=folds)
 
     def patterns(self, nodes: Iterable[Node]) -> Array:
         """Ids of the nodes' combinations of values. The rarest level comes first, by any name."""

@@ -30,6 +30,7 @@ class Table:
     kept: Array | None  # the user's rows that are in the table, if some had no weight
     has_all_codes: bool = False  # so that a simulation on it looks for no others
     stand_ins: Mapping[Node, Mapping[Any, Column]] = field(default_factory=dict)  # for thin codes
+    marks: Mapping[Node, Column] = field(default_factory=dict)  # of holes that count as values
 
     @classmethod
     def of(
@@ -75,7 +76,10 @@ class Table:
             raise ValueError(self.unreadable[name])
         if name in self.columns:
             return self.columns[name]
-        return next(derived[name] for derived in self.stand_ins.values() if name in derived)
+        derived = (
+            c for columns in (self.marks, *self.stand_ins.values()) for c in columns.values()
+        )
+        return next(column for column in derived if column.name == name)
 
     def __len__(self) -> int:
         return len(self.units.counts)
@@ -95,6 +99,8 @@ class Table:
         if self[name].is_code:  # a formula never runs through its values
             stand_ins = tuple(self.stand_ins[name]) if name in self.stand_ins else None
             return VariableType(Kind.CONTINUOUS, 0, stand_ins)
+        if name in self.marks:
+            return replace(self[name].type, stand_ins=(name, self.marks[name].name))
         return self[name].type
 
     @property
@@ -115,33 +121,44 @@ class Table:
         return Marginal(self[name].data[counts > 0], counts[counts > 0] / counts.sum(), 0)
 
     def with_continuous(self, names: Iterable[Node]) -> Table:
-        retyped = {name: self[name].as_continuous() for name in names}
-        return replace(self, columns={**self.columns, **retyped})
+        return self.with_columns(self[name].as_continuous() for name in names)
+
+    def with_columns(self, columns: Iterable[Column]) -> Table:
+        return replace(self, columns={**self.columns, **{c.name: c for c in columns}})
 
     def require_valid(self, names: Iterable[Node]) -> None:
-        columns = [self[name] for name in names]
-        invalid = [f"{c.name!r} ({c.n_invalid} rows)" for c in columns if c.n_invalid]
-        if invalid:
+        invalid = [self[name] for name in names if self[name].n_invalid]
+        for column in (c for c in invalid if np.isinf(c.values_at()).any()):
+            count = np.count_nonzero(np.isinf(column.values_at()) & (column.data != -1))
             raise ValueError(
-                f"Missing or infinite values in columns that the estimate needs: "
-                f"{listing(invalid)}. Impute them or drop those rows."
+                f"Infinite values in {column.name!r} ({count} rows), which the estimate needs. "
+                "Replace them with what they stand for, or with NaN if that is unknown."
             )
+        if invalid:
+            counts = listing(f"{c.name!r} ({c.n_invalid} rows)" for c in invalid)
+            raise ValueError(
+                f"Missing values in columns that the estimate needs: {counts}. Say what you "
+                "assume, with the option missing in method_params. 'at_random': whether a value "
+                "is missing depends only on what was recorded. 'as_value', for covariates: "
+                "whoever chose the treatment saw only the record, so a hole is one more value. A "
+                "dict by column mixes the two."
+            )
+
+    def _never_repeats(self, column: Column) -> bool:
+        most = max(FEW_LEVELS, self.units.n_rows * 0.6)
+        return column.is_label and column.name not in self.stand_ins and len(column.levels) > most
+
+    def is_usable(self, name: Node) -> bool:
+        return not (self[name].n_invalid or self._never_repeats(self[name]))
 
     def require_usable(self, names: Collection[Node]) -> None:
         self.require_valid(names)
-        n_rows = self.units.n_rows
-        for column in (self[name] for name in names):
-            is_absorbed = column.name in self.stand_ins
-            if (
-                column.is_label
-                and not is_absorbed
-                and len(column.levels) > max(FEW_LEVELS, n_rows * 0.6)
-            ):
-                raise NotEstimableError(
-                    f"The column {column.name!r} has {len(column.levels)} different labels in "
-                    f"{n_rows:.0f} rows, such as {column.levels[0]!r}, so nothing can be "
-                    "learned about any of them. Convert it to numbers or dates, or merge levels."
-                )
+        for column in filter(self._never_repeats, (self[name] for name in names)):
+            raise NotEstimableError(
+                f"The column {column.name!r} has {len(column.levels)} different labels in "
+                f"{self.units.n_rows:.0f} rows, such as {column.levels[0]!r}, so nothing can be "
+                "learned about any of them. Convert it to numbers or dates, or merge levels."
+            )
 
 
 def as_frame(data: Any) -> pd.DataFrame:

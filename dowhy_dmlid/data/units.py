@@ -46,6 +46,20 @@ class Units:
         mass = self.counts * self.weights
         return mass / mass.sum()
 
+    @property
+    def unsigned(self) -> Units:
+        """What the rows count for where a weight cannot be negative."""
+        return self
+
+    def pooled(self, values: Array) -> Array:
+        """Each row's values, or the weighted mean of those of all rows that are the same unit."""
+        return values
+
+    def products(self, values: Array) -> Array:
+        """The covariance of the columns' means, if their values are independent and centred."""
+        scaled = values * (self.mass / np.sqrt(self.counts))[:, None]
+        return scaled.T @ scaled
+
     def take(self, rows: Array) -> Units:
         counts, weights = (
             ones(len(rows)) if is_all_ones(values) else values[rows]

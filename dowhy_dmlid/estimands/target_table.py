@@ -93,7 +93,9 @@ class TargetTable(Population):
         seen, mass = [column.data[sample.source] for column in self.columns], sample.units.mass
         both = [np.r_[pair] for pair in zip(seen, self.target, strict=True)]
         odds = self._odds(sample, both) if self.n_own_fits else np.ones(len(sample))
-        basis, targets = np.split(_flexible_basis(self.columns, both, odds * mass), [len(sample)])
+        basis, targets = np.split(
+            _flexible_basis(self.columns, both, odds * sample.units.unsigned.mass), [len(sample)]
+        )
         wanted = targets.mean(axis=0)
         inverse = inverse_gram(basis, mass * odds, wanted[None])
         return _Calibrated(odds * (basis @ (inverse @ wanted)), odds, basis, inverse, targets)
@@ -115,8 +117,8 @@ class TargetTable(Population):
             [column.feature(held=False) for column in self.columns],
             columns,
             np.repeat([0, 1], [n, len(counts)]),
-            np.r_[sample.units.counts, counts],
-            np.r_[sample.units.weights, weights],
+            np.r_[sample.units.unsigned.counts, counts],
+            np.r_[sample.units.unsigned.weights, weights],
             None,
             sample.seed,
         )

@@ -36,7 +36,8 @@ def population_of(
         return _from_function(target_units, table)
     name = target_units.lower() if isinstance(target_units, str) else None
     if name == "ate":
-        return EVERYONE
+        label = planner.query.selection and planner.query.selection.population
+        return replace(EVERYONE, label=f"{label} (ate)") if label else EVERYONE
     if name not in ("att", "atc", "overlap"):
         raise ValueError(
             "target_units must be 'ate', 'att', 'atc', 'overlap', a function that selects rows, or "
@@ -82,10 +83,11 @@ def _overlap(arms: Sequence[Regime], planner: Planner) -> Population:
     )
 
 
-def _subset(covariates: list[Node], rows: Array) -> Population:
+def _subset(covariates: list[Node], rows: Array, table: Table) -> Population:
     if not rows.any():
         raise ValueError("target_units selects no rows.")
-    label = f"{rows.sum():,} rows selected by {listing(covariates)}" if covariates else "all units"
+    count = table.units.counts @ rows
+    label = f"{count:,.0f} rows selected by {listing(covariates)}" if covariates else "all units"
     return Population(label, frozenset(covariates), rows)
 
 
@@ -121,7 +123,7 @@ def _from_function(select: Callable[[pd.DataFrame], Any], table: Table) -> Popul
         probe.isetitem(position, shuffled.iloc[:, position].array)
         if not np.array_equal(selected(probe), rows):
             covariates.append(name)
-    return _subset(covariates, rows)
+    return _subset(covariates, rows, table)
 
 
 def graph_columns(frame: pd.DataFrame, query: Query) -> pd.DataFrame:
@@ -139,6 +141,8 @@ def _from_frame(frame: pd.DataFrame, query: Query, table: Table) -> Population:
     frame = graph_columns(frame, query)
     if not query.affected.intersection(frame.columns):
         query.require_baseline(frozenset(frame.columns))
+        if query.selection is not None:
+            query.selection.require_transport(frozenset(frame.columns))
         return TargetTable.of(frame, table)
 
     # Whole rows, as from data[data.age > 60]: what matters is how they were picked.
@@ -152,7 +156,7 @@ def _from_frame(frame: pd.DataFrame, query: Query, table: Table) -> Population:
             "subset of the data, so the population that it means is unclear. Give a function that "
             f"selects rows, or keep only baseline columns ({baseline or 'none here'})."
         )
-    return _subset(rule, rows)
+    return _subset(rule, rows, table)
 
 
 def _selecting_columns(table: Table, rows: Array) -> list[Node] | None:

@@ -13,6 +13,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..data.sample import Sample
+from ..data.units import Units
 from .traces import StepTrace
 
 _MOST_STRAYS = 3  # rows at a gap's edge that their own fold's model places inside it
@@ -30,13 +31,17 @@ class Gap:
 
 
 def gap_of(trace: StepTrace, sample: Sample) -> Gap | None:
-    took, propensity, units = trace.weight > 0, trace.propensity, sample.units
     if trace.step.moves:
         shares = trace.arrived * (1 - trace.unclipped)
         return Gap(shares) if shares.any() else None
+    return gap_among(trace.arrived, trace.weight > 0, trace.propensity, sample.units)
+
+
+def gap_among(arrived: Array, took: Array, propensity: Array, units: Units) -> Gap | None:
+    """Of the rows that ``arrived``, with those weights, at a step that some of them ``took``."""
     if not took.any():
-        return Gap(trace.arrived, 1.0)
-    arriving = trace.arrived > 0
+        return Gap(arrived, 1.0)
+    arriving = arrived > 0
     if not (arriving & (propensity < propensity[took].max())).any():
         return None
 
@@ -47,7 +52,7 @@ def gap_of(trace: StepTrace, sample: Sample) -> Gap | None:
         clustering = max(1.0, float(sums @ sums / max(units.counts @ surprises**2, 1e-300)))
     edge, abruptness = _edge(propensity, took, units.counts * (arriving | took) / clustering)
     is_impossible = arriving & (propensity == 0)  # as in the levels of a code that have one arm
-    shares = trace.arrived * (is_impossible if is_impossible.any() else propensity < edge)
+    shares = arrived * (is_impossible if is_impossible.any() else propensity < edge)
     return Gap(shares, abruptness, clustering) if shares.any() else None
 
 

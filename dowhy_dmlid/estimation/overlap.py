@@ -87,7 +87,7 @@ def poor_weights(records: Iterable[Overlap]) -> str:
 def region_of(gap: Array, nodes: Sequence[Node], sample: Sample) -> str:
     """The one cut of one column that best picks out the rows of a gap."""
     rows = np.arange(0, len(gap), 1 + len(gap) // _MOST_ROWS_SHOWN)
-    counts, best = sample.units.counts[rows], (0.0, "")
+    counts, best = sample.units.unsigned.counts[rows] + 1e-9, (0.0, "")
     inside = counts * gap[rows]
     for column in (sample.table[node] for node in nodes):
         values, codes = np.unique(sample.data(column.name, rows), return_inverse=True)

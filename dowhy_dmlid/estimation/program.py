@@ -45,6 +45,8 @@ class Program:
     learners: Learners
     score: str
     balances: bool = True
+    checks: bool = True  # of overlap and support, which only rows that were observed can pass
+    outer_models: Sequence[str] = ()  # fitted apart from the jobs, once in each fold
 
     @cached_property
     def jobs(self) -> list[Job]:
@@ -66,7 +68,7 @@ class Program:
 
     @property
     def fits_per_fold(self) -> int:
-        return sum(job.n_fits(self.samples[0]) for job in self.jobs)
+        return sum(job.n_fits(self.samples[0]) for job in self.jobs) + len(self.outer_models)
 
     @property
     def n_fits(self) -> int:
@@ -84,6 +86,7 @@ class Program:
             )
             times = ": a mean, which needs no fit" if not count else f" × {count}" * (count > 1)
             lines.append(f"  {job.describe(sample)}{times}{rows}")
+        lines += [f"  {model}" for model in self.outer_models]
         own = self.estimand.population.n_own_fits
         lines.append(
             f"Fits for one contrast: {self.n_fits} ({self.fits_per_fold} per fold × "

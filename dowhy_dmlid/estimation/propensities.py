@@ -66,7 +66,8 @@ def _calibrated(predicted: Array, taken: Array, codes: Sequence[Array], sample: 
 
 def _known(program: Program, node: Node, sample: Sample) -> Array:
     """Both levels' probabilities, from that of the treated level. Of 0 and 1, that is 1."""
-    given, column, counts = program.learners.known, sample.table[node], sample.observations
+    given, column, units = program.learners.known, sample.table[node], sample.units
+    counts = sample.observations * units.weights
     chance = np.full(len(sample), given if isinstance(given, float) else 0.0)
     chance += 0 if isinstance(given, float) else sample.table[given].values_at(sample.source)
     if not np.all((chance >= 0) & (chance <= 1)):
@@ -76,13 +77,14 @@ def _known(program: Program, node: Node, sample: Sample) -> Array:
         treated = Level(1)
 
     took = follows(sample, {node: treated})
-    surprises, variance = counts * (took - chance), counts @ (chance * (1 - chance))
+    surprises, variance = counts * (took - chance), counts @ (units.weights * chance * (1 - chance))
     if sample.units.clusters is not None:
         variance = max(variance, np.sum(np.bincount(sample.units.clusters, surprises) ** 2))
     own = np.where(took, chance, 1 - chance)
     lean = 2 * chance - 1  # against it, the figures would be the other level's
     is_reversed = surprises @ lean < -_IMPLAUSIBLE * np.sqrt(variance * np.max(lean**2))
-    if abs(surprises.sum()) > _IMPLAUSIBLE * np.sqrt(variance) or is_reversed or not own.all():
+    is_off = abs(surprises.sum()) > _IMPLAUSIBLE * np.sqrt(variance)
+    if program.checks and (is_off or is_reversed or not own.all()):
         raise ValueError(
             f"model_propensity={given!r} does not fit the data as the probability of "
             f"{treated.describe(column)}: it expects {counts @ chance:,.0f} such rows, there are "

@@ -59,7 +59,7 @@ def score(
         for batch in traces_of(terms, nuisances, program.score, n_jobs, balances):
             batch[:] = adjusted(batch, nuisances, n_jobs)
             while batch:
-                yield TermScore.of(batch.pop(0), sample, focus)
+                yield TermScore.of(batch.pop(0), sample, focus, program.checks)
 
     with single_blas_thread():
         is_small = len(terms) <= max(_FEW_TERMS, _MOST_VALUES_KEPT // len(sample))
@@ -144,7 +144,7 @@ class _Sums:
     ) -> None:
         assert quantity.plan is not None
         sample, cells, is_by_row = nuisances.sample, list(quantity.cells()), quantity.plan.context
-        mass, n_rows = sample.units.mass, float(sample.units.counts @ population)
+        mass, n_rows = sample.units.mass, float(sample.units.unsigned.counts @ population)
         terms = islice(first, len(cells))
         centres = np.column_stack([t.plug_in if is_by_row else mass @ t.score for t in terms])
         floor: Callable[[Array], Array] = nuisances.floor

@@ -91,7 +91,7 @@ def denominator_overlap(
     sample: Sample, quantity: Quantity, formula: Linearised, focus: Array, averaging: Array
 ) -> Iterator[Overlap]:
     assert quantity.plan is not None
-    n_rows, counts = sample.units.n_rows, sample.units.counts * focus
+    n_rows, counts = sample.units.n_rows, sample.units.unsigned.counts * focus
     for operation, (values, floored, importances) in formula.denominators.items():
         for k, levels in enumerate(every_cell({i: quantity.plan.size(i) for i in operation.axes})):
             if averaging @ importances[:, k] * np.sqrt(n_rows) < 1:
@@ -118,12 +118,12 @@ def denominator_overlap(
 def _empty_cells(sample: Sample, focus: Array, term: TermCell) -> Iterator[tuple[float, Cell]]:
     """Histories that lead to a step but never occur with what it sets, and their probability."""
     setting: dict[Node, Intervention] = {}
-    arrived, reach, cell, counts = focus, 1.0, term.cell, sample.units.counts
+    arrived, reach, cell, counts = focus, 1.0, term.cell, sample.units.unsigned.counts
     for step in term.chain.steps:
         if step.held:
             setting.update((node_of(index), cell[index]) for index in step.held)
             present = follows(sample, setting)
-            if not (present & focus).any():
+            if not counts @ (present & focus):
                 yield reach, setting
                 return
             n_arrived, n_present = float(counts @ arrived), counts @ present
@@ -148,7 +148,7 @@ def _empty_cells(sample: Sample, focus: Array, term: TermCell) -> Iterator[tuple
         for index, classifier in step.pinned:
             setting[classifier.node] = cell[index]
             before, arrived = arrived, arrived & follows(sample, {classifier.node: cell[index]})
-            if not arrived.any():
+            if not counts @ arrived:
                 return
             reach *= (counts @ arrived) / (counts @ before)
 

@@ -28,7 +28,7 @@ class TermScore:
     clustering: float = 1.0
 
     @classmethod
-    def of(cls, trace: Trace, sample: Sample, focus: Array) -> TermScore:
+    def of(cls, trace: Trace, sample: Sample, focus: Array, checks: bool) -> TermScore:
         term = trace.term
         score = sum((step.final * step.residual for step in trace.steps), trace.plug_in)
         weight = plain = trace.counts_outcome * (trace.steps[-1].weight if trace.steps else 1.0)
@@ -38,7 +38,7 @@ class TermScore:
         signs = [step.signs for step in trace.steps if step.signs is not None]
         found = cls(trace.plug_in, score, weight, plain != 0, reduce(add, signs) if signs else None)
         extremes = np.array((0, 1) if term.chain.outcome is None else term.outcome.scale.extremes)
-        for step in (step for step in trace.steps if step.step.sets):
+        for step in (step for step in trace.steps if step.step.sets and checks):
             record, gap = Overlap.of(step, term.cell, sample, focus), gap_of(step, sample)
             if gap is not None:
                 record = replace(record, gap=(gap.shares > 0.5 * step.arrived) & focus)

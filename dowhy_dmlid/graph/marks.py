@@ -57,10 +57,9 @@ def node_marks(node: Node, attributes: Attributes) -> dict[str, bool]:
 
     if NODE_MARKS.isdisjoint(attributes):
         return {}
-    if is_set("selected"):
-        raise ValueError(f"Node {node!r} is marked selected: selection bias is not supported.")
     marks = {role: word(attributes.get(role)) in _YES for role in _ROLES}
     marks["latent"] = any(map(is_set, _HIDDEN)) or not is_set("observed", default=True)
+    marks["selected"] = is_set("selected")
     marks["effectmodifier"] = "effectmodifier" in attributes  # whatever its value, as in DoWhy
     return {mark: True for mark, is_on in marks.items() if is_on}
 

@@ -66,10 +66,11 @@ def named_by_columns(dag: nx.DiGraph, columns: Sequence[Node]) -> nx.DiGraph:
 
 
 def match_columns(dag: nx.DiGraph, columns: Sequence[Node]) -> nx.DiGraph:
-    """A copy in which each node is a column or carries ``latent=True``."""
+    """A copy in which each node is a column or is marked ``latent`` or ``selected``."""
     dag, known = named_by_columns(dag, columns).copy(), set(columns)
     unused = [column for column in columns if column not in dag]
-    absent = [v for v, latent in dag.nodes(data="latent") if v not in known and not latent]
+    unmarked = (v for v, own in dag.nodes.items() if not (own.get("latent") or own.get("selected")))
+    absent = [v for v in unmarked if v not in known]
     _refuse_split_names(dag, set(absent), unused)
     for node in absent:
         for name in (node, *_captions(dag, node)):

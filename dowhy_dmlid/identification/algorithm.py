@@ -24,6 +24,13 @@ class Hedge:
     outer: Nodes
 
 
+@dataclass(frozen=True)
+class Obstacle(Hedge):
+    """Another reason why there is no formula, in words. ``outer`` holds the nodes at fault."""
+
+    reason: str
+
+
 def identify(graph: ADMG, treatments: Nodes, outcomes: Nodes) -> Expression | Hedge:
     """A formula for P(outcomes | do(treatments)), or the hedge that rules one out."""
     graph = graph.subgraph(graph.ancestors(outcomes))

@@ -9,10 +9,11 @@ from functools import cached_property
 import networkx as nx
 
 from ..errors import NotIdentifiableError
-from ..graph.admg import ADMG, Node, Nodes, listing
+from ..graph.admg import ADMG, NONE, Node, Nodes, listing
 from ..graph.matching import by_name, match_columns, near_match
-from .algorithm import Hedge, identify
+from .algorithm import Hedge, Obstacle, identify
 from .formula import Expression, Pool, Term, parts
+from .selection import Selection
 from .terms import effective_treatments
 
 UNUSED_INSTRUMENTS = "unused_instruments"  # an attribute of the graph
@@ -27,6 +28,7 @@ class Query:
     observed: tuple[Node, ...]
     treatments: tuple[Node, ...]
     outcomes: tuple[Node, ...]
+    selected: Nodes = NONE  # the nodes on which the rows were filtered
 
     @classmethod
     def checked(
@@ -57,7 +59,11 @@ class Query:
             _require_among(role, name, list(dag), "a node of the graph")
             if name not in observed:
                 raise ValueError(f"The {role} {name!r} is marked as hidden in the graph.")
-        return cls(dag, observed, tuple(treatments), tuple(outcomes))
+            if dag.nodes[name].get("selected"):
+                raise ValueError(f"The {role} {name!r} is marked as selected, so it cannot vary.")
+        selected = [v for v in sorted(dag, key=by_name) if dag.nodes[v].get("selected")]
+        observed = tuple(dict.fromkeys([*observed, *selected]))
+        return cls(dag, observed, tuple(treatments), tuple(outcomes), frozenset(selected))
 
     @cached_property
     def _full_graph(self) -> ADMG:
@@ -70,19 +76,53 @@ class Query:
     @cached_property
     def graph(self) -> ADMG:
         """The latent projection onto the observed nodes."""
+        if (
+            self.selection is not None
+            and self.selection.is_late
+            and self.selection.covariates is not None
+        ):
+            return self.selection.adjusted
+        return self._projection
+
+    @cached_property
+    def _projection(self) -> ADMG:
         return self._full_graph.project_out(self.hidden)
+
+    @cached_property
+    def selection(self) -> Selection | None:
+        asked = frozenset(self.treatments), frozenset(self.outcomes)
+        return Selection(self._projection, self.selected, *asked) if self.selected else None
+
+    @property
+    def given(self) -> Nodes:
+        """The nodes that every formula must hold given."""
+        return NONE if self.selection is None else self.selection.given
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it asks for a total effect in one graph, of rows that were not filtered."""
+        return not self.selected
+
+    @property
+    def notes(self) -> list[str]:
+        """What the answer assumes, beyond the graph."""
+        return [] if self.selection is None else [self.selection.note]
+
+    def _formula(self, outcomes: Nodes) -> Expression | Hedge:
+        if self.selection is not None:
+            return self.selection.formula(outcomes)
+        return identify(self.graph, frozenset(self.treatments), outcomes)
 
     @cached_property
     def marginals(self) -> dict[Node, Expression | Hedge]:
         """Each outcome by itself, which can be identified where the joint law is not."""
-        treatments = frozenset(self.treatments)
-        return {y: identify(self.graph, treatments, frozenset([y])) for y in self.outcomes}
+        return {y: self._formula(frozenset([y])) for y in self.outcomes}
 
     @cached_property
     def joint(self) -> Expression | Hedge:
         if len(self.outcomes) == 1:
             return self.marginals[self.outcomes[0]]
-        return identify(self.graph, frozenset(self.treatments), frozenset(self.outcomes))
+        return self._formula(frozenset(self.outcomes))
 
     @cached_property
     def affected(self) -> Nodes:
@@ -98,6 +138,11 @@ class Query:
         return tuple(treatment for treatment in self.treatments if treatment in found)
 
     def require_baseline(self, nodes: Nodes) -> None:
+        if lost := (nodes & self._projection.nodes) - self.graph.nodes:
+            raise NotIdentifiableError(
+                f"Among rows selected on {listing(self.selected)}, the effect given "
+                f"{listing(lost)} is not known to be recoverable."
+            )
         if unknown := nodes - self.graph.nodes:
             raise ValueError(
                 f"{listing(sorted(map(repr, unknown)))} must be an observed node of the graph: "
@@ -141,6 +186,8 @@ class Query:
 
     def explain(self, hedge: Hedge, outcomes: Sequence[Node]) -> str:
         """Why the effect on ``outcomes`` is not identifiable, in the user's names."""
+        if isinstance(hedge, Obstacle):
+            return hedge.reason
         reached = self._full_graph.first_visible(self.hidden)
         confounded = {u: reached[u] & hedge.outer for u in self._full_graph.sorted(self.hidden)}
         causes = "; ".join(
@@ -157,7 +204,7 @@ class Query:
             "confounding there.",
             f"Hidden nodes behind it: {causes}.",
         ]
-        if not self.identified and len(self.hidden) * len(self.dag) <= _SMALL_SEARCH:
+        if len(self.hidden) * len(self.dag) <= _SMALL_SEARCH and self.identifying_measurements:
             ways = (" and ".join(map(str, nodes)) for nodes in self.identifying_measurements)
             lines.append(f"Measuring {', or '.join(ways)} would make it identifiable.")
         instruments = self._instruments(outcomes)
@@ -176,7 +223,7 @@ class Query:
         def suffices(nodes: Sequence[Node]) -> bool:
             return replace(self, observed=(*self.observed, *nodes)).identified
 
-        if self.identified:
+        if self.identified or not suffices(list(self.hidden)):
             return []
         graph = self._full_graph
         hidden = graph.sorted(self.hidden & graph.ancestors(self.outcomes))
@@ -205,7 +252,7 @@ class Query:
         """The same question with one more observed cause of every treatment and outcome."""
         dag = self.dag.copy()
         dag.add_edges_from((name, node) for node in (*self.treatments, *self.outcomes))
-        return Query(dag, (*self.observed, name), self.treatments, self.outcomes)
+        return replace(self, dag=dag, observed=(*self.observed, name))
 
 
 def _require_among(role: str, name: Node, names: Sequence[Node], place: str) -> None:

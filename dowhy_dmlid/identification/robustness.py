@@ -21,6 +21,8 @@ def added_confounders(query: Query) -> Iterator[tuple[Node, Node, str]]:
     A confounder of any other node leaves the formula as it is.
     """
     query.require_identified()
+    if not query.is_plain:
+        raise ValueError("added_confounders() needs one graph, with no selection.")
     graph = query.graph.subgraph(query.graph.ancestors(query.outcomes))
     if len(graph.order) > MOST_NODES:
         raise ValueError(

@@ -173,7 +173,9 @@ def fit_final_stage(
 
 def _learned(split: Split, names: Sequence[str], model_final: Any, seed: int) -> Predictor:
     units, presence = split.influence.units, split.influence.presence
-    scores = split.influence.scores[:, 0] / np.where(presence > 0, presence, 1)
+    scores = units.pooled(split.influence.scores[:, 0] / np.where(presence > 0, presence, 1))
+    units = units.unsigned
+    presence = presence * (units.counts > 0)
     inputs, weights = [Feature(name=name) for name in names], units.weights * presence
     task = Task(inputs, list(split.terms.T), scores, units.counts, weights, units.clusters, seed)
     task, start = (

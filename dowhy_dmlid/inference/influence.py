@@ -90,7 +90,7 @@ class Influence:
     @cached_property
     def _weight_products(self) -> Array:
         """The covariance that the columns would have if outcomes had a variance of 1."""
-        return _products(self.weights / self.size, self.units)
+        return self.units.products(self.weights / self.size)
 
     @cached_property
     def _counted(self) -> Array:
@@ -110,7 +110,7 @@ class Influence:
     def covariance(self, function: Array) -> Array:
         """Of the means of any influence functions on these rows."""
         if self.units.clusters is None:
-            return _products(function, self.units)
+            return self.units.products(function)
         sums = np.array([self._by_cluster(column) for column in function.T])
         # A cluster pulls the mean toward itself by its share, which hides some of its noise.
         sums /= np.sqrt(np.maximum(1 - self._cluster_shares(self.presence), 0.01))
@@ -146,8 +146,3 @@ class Influence:
         covariance = self.covariance(self.function) + self.outside + self.suspicion
         freedom = self.degrees_of_freedom
         return Estimates(self.value[None], covariance[None], freedom, bias, self._weight_products)
-
-
-def _products(values: Array, units: Units) -> Array:
-    scaled = values * (units.mass / np.sqrt(units.counts))[:, None]
-    return scaled.T @ scaled

@@ -59,6 +59,11 @@ def counts_to_move(values: Sequence[Any], treatments: Sequence[Node], table: Tab
     return frozenset(x for x in moved if table[x].levels)
 
 
+def rule_inputs(values: Sequence[Any], treatments: Sequence[Node]) -> list[Node]:
+    given = (v for value in values for v in by_treatment(value, treatments).values())
+    return [name for rule in given if isinstance(rule, Rule) for name in rule.inputs]
+
+
 def regime_of(value: Any, query: Query, table: Table) -> Regime:
     given = by_treatment(value, query.treatments)
     if len({isinstance(value, Movement) for value in given.values()}) > 1:

@@ -25,6 +25,7 @@ class Planner:
     _plans: dict[Goal, Plan] = field(default_factory=dict, init=False)
 
     def plan(self, goal: Goal) -> Plan:
+        goal = replace(goal, keep=goal.keep | self.query.given)
         if goal not in self._plans:
             given = self.type_of, self.n_rows, self.route, self.plugin
             self._plans[goal] = choose_plan(self.query, goal, *given)

@@ -33,6 +33,7 @@ def record_of(effect: Effect, effects: pd.DataFrame, level: float, flags: Mappin
             "edges": list(study.query.dag.edges),
             "hidden": sorted(study.query.hidden, key=str),
         },
+        "notes": effect.notes,
         "formula": "\n".join(plan.formula_text for plan in effect.plans),
         "route": [plan.route for plan in effect.plans],
         "settings": settings | {"confidence_level": level},

@@ -34,6 +34,7 @@ def summary_of(effect: Effect, effects: pd.DataFrame, level: float) -> list[Bloc
         f"{repeated}. Route: {routes}.",
         _table(effect, effects, level),
     ]
+    blocks += effect.notes
     query = study.query
     if query.unreached:
         blocks.append(
