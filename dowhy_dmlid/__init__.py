@@ -15,6 +15,7 @@ from ._version import __version__
 from .adapter.estimate import DMLIDEstimate
 from .adapter.estimator import DMLIDEstimator
 from .adapter.identifier import DMLIDEstimand, DMLIDIdentifier
+from .adapter.longitudinal import longitudinal
 from .adapter.registration import plan, register
 from .adapter.verma_refutation import VermaRefutation
 from .analysis.verma import VermaTest
@@ -47,6 +48,7 @@ __all__ = [
     "VermaTest",
     "__version__",
     "datasets",
+    "longitudinal",
     "plan",
     "read_graph",
 ]

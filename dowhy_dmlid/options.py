@@ -39,6 +39,9 @@ class Options:
     variable_types: Mapping[Node, str] = field(default_factory=dict)
     encode_labels: bool = True
     missing: Assumptions = None
+    event: Node | None = None
+    horizon: float | None = None
+    cause: Any = None
 
     def __post_init__(self) -> None:
         def settle(name: str, value: object) -> None:
@@ -57,7 +60,7 @@ class Options:
             settle("random_state", int(np.random.default_rng(self.random_state).integers(2**31)))
         is_splitter = hasattr(self.cv, "split") and not isinstance(self.cv, str)
         assumed = self.missing.values() if isinstance(self.missing, Mapping) else [self.missing]
-        floor, types = self.min_propensity, self.variable_types
+        floor, types, horizon = self.min_propensity, self.variable_types, self.horizon
         for name, valid, wanted in (
             (
                 "cv",
@@ -84,6 +87,17 @@ class Options:
                 "missing",
                 all(assumption in (AT_RANDOM, AS_VALUE, None) for assumption in assumed),
                 "'at_random', 'as_value', or a dict of those by column",
+            ),
+            ("event", isinstance(self.event, str | Integral | None), "the name of a column"),
+            (
+                "horizon",
+                self.event is None or (isinstance(horizon, Real) and 0 < float(horizon) < np.inf),
+                "the time by which risks are compared, a positive number",
+            ),
+            (
+                "event",
+                self.event is not None or (horizon is None and self.cause is None),
+                "a column that is 0 where a row is censored, if there is a horizon or a cause",
             ),
             ("encode_labels", isinstance(self.encode_labels, bool), "True or False"),
             ("score", self.score in SCORES, f"one of {listing(SCORES)}"),
@@ -138,9 +152,14 @@ class Options:
         return given if isinstance(given, Real | str) and not _is_auto(given) else None
 
     @property
+    def events(self) -> list[Node]:
+        return [] if self.event is None else [self.event]
+
+    @property
     def extra_columns(self) -> list[Node]:
         """Those that the options name, beyond the graph's."""
-        return [] if isinstance(self.known_propensity, float | None) else [self.known_propensity]
+        is_named = not isinstance(self.known_propensity, float | None)
+        return [self.known_propensity] * is_named + self.events
 
 
 OPTION_NAMES = tuple(option.name for option in fields(Options))

@@ -14,8 +14,10 @@ from ..analysis import arms, by_row
 from ..analysis.conditional import conditional_effect, subgroup_effects
 from ..analysis.diagnostics import diagnose
 from ..analysis.effect import Effect
+from ..analysis.quantiles import quantile_table, threshold_table
 from ..analysis.result import Result
 from ..analysis.sensitivity import bias_moments
+from ..analysis.survival import restricted_mean_table, survival_table
 from ..arrays import Array
 from ..estimation.program import Program
 from ..graph.admg import Node
@@ -170,11 +172,35 @@ class DMLIDEstimate(Versioned, Report, CausalEstimate):
         )
         return _known(table).squeeze(axis=0)
 
-    def distribution(self, confidence_level: float | None = None) -> pd.DataFrame:
-        """P(y | do(x)) for discrete outcomes, indexed by treatment and outcome values."""
-        return _known(
-            arms.law_table(self._effect, self._every_level, self._level(confidence_level))
-        )
+    def distribution(
+        self, thresholds: Any = None, confidence_level: float | None = None
+    ) -> pd.DataFrame:
+        """P(y | do(x)) for discrete outcomes, indexed by treatment and outcome values.
+
+        With ``thresholds``, it is P(Y ≤ t | do(x)) in the two arms, with a simultaneous band too.
+        """
+        level = self._level(confidence_level)
+        if thresholds is not None:
+            return threshold_table(self._effect, thresholds, level)
+        return _known(arms.law_table(self._effect, self._every_level, level))
+
+    def quantiles(
+        self, probabilities: Any = (0.25, 0.5, 0.75), confidence_level: float | None = None
+    ) -> pd.DataFrame:
+        """The effect on each quantile of the outcome, and the ``control`` and ``treated`` ones."""
+        return quantile_table(self._effect, probabilities, self._level(confidence_level))
+
+    def survival(self, times: Any = None, confidence_level: float | None = None) -> pd.DataFrame:
+        """The chance of being free of the event, by arm and time, and its complement ``risk``.
+
+        ``ci_lower`` and ``ci_upper`` hold at one time. The band holds at all, in both arms at once.
+        By default ``times`` are at most 20 up to the horizon.
+        """
+        return survival_table(self._effect, times, self._level(confidence_level))
+
+    def restricted_mean(self, confidence_level: float | None = None) -> pd.DataFrame:
+        """The effect on the time free of the event up to the horizon, and each arm's mean."""
+        return _known(restricted_mean_table(self._effect, self._level(confidence_level)))
 
     def _modifiers(self, given: Any) -> list[Node]:
         estimator = self.estimator
@@ -271,11 +297,15 @@ class DMLIDEstimate(Versioned, Report, CausalEstimate):
         level = self._level(confidence_level)
         return Sensitivity(bias_moments(self._effect), cf_y, cf_d, rho, level, null_hypothesis)
 
-    def plot(self, effect_modifiers: Any = None) -> Any:
-        """Arms, effect, weights, and any curve or subgroups. Returns a matplotlib Figure."""
+    def plot(self, effect_modifiers: Any = None, quantiles: Any = None) -> Any:
+        """Arms, effect, weights, and any curves or subgroups. Returns a matplotlib Figure.
+
+        ``quantiles`` adds the effect at those, or with True at the deciles.
+        """
         named = effect_modifiers is not None or self.estimator._effect_modifier_names
         subgroups = self.conditional_effects(effect_modifiers) if named else None
-        return plot_effect(self._effect, self._rows(), subgroups, self._level())
+        quantiles = np.arange(1, 10) / 10 if quantiles is True else quantiles
+        return plot_effect(self._effect, self._rows(), subgroups, quantiles, self._level())
 
     def _document(self) -> tuple[str, Sequence[Block]]:
         effect = self._effect

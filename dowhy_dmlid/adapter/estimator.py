@@ -19,6 +19,7 @@ from ..analysis.incomplete import open_study
 from ..analysis.schema import with_selection
 from ..analysis.study import Study
 from ..arrays import Array
+from ..data.endings import endings_of, with_endings
 from ..data.table import Table, as_frame
 from ..data.units import is_all_ones, row_values
 from ..errors import OverlapWarning
@@ -27,6 +28,7 @@ from ..estimands.target_units import graph_columns
 from ..estimation.program import Program
 from ..graph.admg import Node
 from ..interventions.level import Level
+from ..interventions.regimes import for_each_period
 from ..options import Options, reject_unknown
 from .estimate import DMLIDEstimate, unwrapped
 from .identifier import DMLIDEstimand, as_list
@@ -72,6 +74,12 @@ class DMLIDEstimator(CausalEstimator):
         Whether your learners get labels as indicators, or else as ``category`` columns.
     missing : "at_random", "as_value" or a dict of those by column, optional
         What holes mean. Without it they are an error.
+    event : column name, optional
+        Makes the outcome a follow-up time. The column is 0 or False where a row is censored.
+    horizon : float
+        With ``event``, the time by which risks are compared.
+    cause : optional
+        The value of ``event`` whose risk is wanted, if there are several.
     init_params : dict, optional
         Any of these keywords, as EconML's wrapper takes them.
     fit_params : dict, optional
@@ -110,6 +118,9 @@ class DMLIDEstimator(CausalEstimator):
         variable_types: Mapping[Any, str] | None = None,
         encode_labels: bool = True,
         missing: str | Mapping[Any, str] | None = None,
+        event: Any = None,
+        horizon: float | None = None,
+        cause: Any = None,
         confidence_level: float = CausalEstimator.DEFAULT_CONFIDENCE_LEVEL,
         num_simulations: int = CausalEstimator.DEFAULT_NUMBER_OF_SIMULATIONS_CI,
         num_null_simulations: int = CausalEstimator.DEFAULT_NUMBER_OF_SIMULATIONS_STAT_TEST,
@@ -152,6 +163,9 @@ class DMLIDEstimator(CausalEstimator):
             variable_types={} if variable_types is None else variable_types,
             encode_labels=encode_labels,
             missing=missing,
+            event=event,
+            horizon=horizon,
+            cause=cause,
         )
         self._first_fit_params = dict(fit_params or {})
         self._fit_params: dict[str, Any] = {}  # of the latest fit; DoWhy's refuters replay them
@@ -189,6 +203,8 @@ class DMLIDEstimator(CausalEstimator):
             frame, query, options, given = self._refit.inputs(
                 frame, self._target_estimand, options, given
             )
+        for name in (name for name in options.events if name not in frame.columns):
+            raise ValueError(f"event names {name!r}, which is not a column of the data.")
         for name in (name for name in options.extra_columns if name not in frame.columns):
             raise ValueError(
                 "model_propensity must be 'auto', a scikit-learn estimator, a probability or the "
@@ -196,11 +212,13 @@ class DMLIDEstimator(CausalEstimator):
             )
         if unrecorded := query.selected.difference(frame.columns):
             frame = frame.reindex(columns=[*frame.columns, *unrecorded], fill_value=1)
+        query, frame = with_endings(query, frame)
         names = dict.fromkeys([*query.observed, *options.extra_columns])
         table = Table.of(frame, names, query.outcomes, options.variable_types, given)
         if self._refit is None:
             query = with_selection(query, table)
-        study = open_study(query, replace(table, has_all_codes=self._refit is not None), options)
+        table = replace(table, has_all_codes=self._refit is not None, endings=endings_of(query))
+        study = open_study(query, table, options)
         counted: Any = given.get("freq_weight")
         if np.ndim(counted) == 0 and counted in query.graph.ancestors(query.outcomes):
             raise ValueError(f"freq_weight names {counted!r}, which is also a node of the graph.")
@@ -250,6 +268,7 @@ class DMLIDEstimator(CausalEstimator):
         return DMLIDEstimate(copy.copy(self))  # so that a later contrast leaves it as it is
 
     def _do(self, x: Any, data_df: pd.DataFrame | None = None) -> float | Array:
+        x = for_each_period(x, self.query)
         study = self._study_of(data_df).for_values(x)
         result = study.run(Estimand([study.regime(x)], study.outcomes))
         if result.warning is not None:
@@ -362,11 +381,12 @@ def require_plain_adjustment(effect: Effect, analysis: str) -> None:
         [study.table[x].levels for x in study.query.treatments] != [(0, 1)]
         or effect.regimes[0] != dict.fromkeys(study.query.treatments, Level(0))
         or not effect.population.is_everyone
+        or study.options.events
         or not is_all_ones(units.counts)
         or not is_all_ones(units.weights)
         or any(column.holes is not None for column in study.given.columns.values())
     ):
         raise ValueError(
             f"{analysis} only covers the unweighted average effect of one treatment, 1 against 0, "
-            "in a table with no holes."
+            "in a table with no holes and no censoring."
         )

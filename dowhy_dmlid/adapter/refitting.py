@@ -59,7 +59,11 @@ class Refit:
         if estimand.treatment_variable == [PLACEBO]:
             for treatment, values in self._placebo(data, frame).items():
                 frame[treatment] = values
-        if estimand.outcome_variable == [DUMMY_OUTCOME]:
+        if estimand.outcome_variable == [DUMMY_OUTCOME] and (options.events or query.absorbing):
+            order = np.argsort(data[DUMMY_OUTCOME].to_numpy(dtype=float))  # noise, so a shuffle
+            for name in (*query.outcomes, *options.events, *query.absorbing):
+                frame[name] = frame[name].array[order]
+        elif estimand.outcome_variable == [DUMMY_OUTCOME]:
             frame[query.outcomes[0]] = data[DUMMY_OUTCOME].to_numpy(dtype=float)
         if RANDOM_CAUSE in data and RANDOM_CAUSE in _adjusted(estimand) - set(query.observed):
             frame[RANDOM_CAUSE] = data[RANDOM_CAUSE].to_numpy()

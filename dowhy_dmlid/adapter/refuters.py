@@ -47,6 +47,8 @@ def refute(
         raise ValueError(f"Name a refuter: {listing([*_ADDED_COLUMN, 'verma_constraint'])}.")
     refuter_class = causal_refuters.get_class_object(method_name)
     simulation = options.get("simulation_method", "direct-simulation")
+    if effect.study.options.events or effect.study.query.absorbing:
+        _require_whole_lifetimes(method_name, options)
     if method_name == "assess_overlap":
         require_plain_adjustment(effect, "assess_overlap")
     if method_name == _CONFOUNDER and simulation != "direct-simulation":
@@ -68,6 +70,16 @@ def refute(
         if test and np.isnan(test["p_value"]):  # every simulation gave just what it should: 0 / 0
             test.update(p_value=1.0, is_statistically_significant=False)
     return found
+
+
+def _require_whole_lifetimes(method_name: str, options: dict[str, Any]) -> None:
+    simulates = {"transformation_list", "true_causal_effect"}.intersection(options)
+    if method_name == _CONFOUNDER or simulates:
+        raise ValueError(
+            f"{listing(simulates) or method_name} would change times apart from their events, "
+            "which leaves no lifetimes. The default dummy_outcome_refuter moves the two together, "
+            "and estimate.sensitivity() bounds the effect of a hidden confounder."
+        )
 
 
 class _Branching(np.random.RandomState):
@@ -109,6 +121,7 @@ def _handed(
     estimand.set_identifier_method(estimand.default_backdoor_id)
     flips_outcome = options.get("confounders_effect_on_outcome") == "binary_flip"
     keeps_outcome = method_name not in (_CONFOUNDER, "dummy_outcome_refuter")
+    keeps_outcome |= bool(query.absorbing)
     refit, estimator._fit_params = _coded(estimate, flips_outcome or keeps_outcome)
     estimand.treatment_variable = [str(node) for node in query.treatments]
     estimand.outcome_variable = [str(node) for node in query.outcomes]

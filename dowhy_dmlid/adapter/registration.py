@@ -112,7 +112,8 @@ def _fitted(
         if estimand is not None:
             estimand.set_identifier_method(METHOD)  # as DoWhy does; its refuters read it
         options = {**method_params, **(method_params.get("init_params") or {})}
-        named = [*(options.get("fit_params") or {}).values(), options.get("model_propensity")]
+        named = [*(options.get("fit_params") or {}).values()]
+        named += [options.get("model_propensity"), options.get("event")]
         estimand = _estimand(model, [name for name in named if isinstance(name, str | int)])
     estimator = DMLIDEstimator(estimand, **method_params)
     estimator._given = {

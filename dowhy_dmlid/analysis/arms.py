@@ -65,12 +65,14 @@ def along_doses(effect: Effect, values: Any) -> Result:
 def means_table(result: Result, level: float) -> pd.DataFrame:
     outputs = result.means.outputs
     inner = [(output.label,) for output in outputs] if len(outputs) > 1 else [()]
-    return result.means.frame("mean", _index(result, inner, ["outcome"] * len(inner[0])), level)
+    return result.means.frame("mean", index_of(result, inner, ["outcome"] * len(inner[0])), level)
 
 
 def law_table(effect: Effect, levels: Result, level: float) -> pd.DataFrame:
     """``levels`` is the result for ``every_level``, from which a binary outcome's law follows."""
     query, regimes = effect.study.query, levels.program.estimand.regimes
+    if effect.study.lifetimes is not None:
+        raise NotEstimableError("The law of a censored time is in estimate.survival().")
     law = Law.of(query.outcomes, query.graph.order, effect.study.table)
     if len(query.outcomes) == 1 and len(law.outputs) == 2:
         low, high = effect.outputs[0].bounds
@@ -82,11 +84,11 @@ def law_table(effect: Effect, levels: Result, level: float) -> pd.DataFrame:
         estimates = effect.ask(regimes=regimes, outcomes=[law]).means.estimates
         totals = estimates.values.reshape(-1, len(regimes), len(law.outputs)).sum(axis=2)
         estimates = replace(estimates, values=estimates.values / totals.repeat(len(law.outputs), 1))
-    index = _index(levels, [output.values for output in law.outputs], query.outcomes)
+    index = index_of(levels, [output.values for output in law.outputs], query.outcomes)
     return Means(estimates, law.outputs).frame("probability", index, level)
 
 
-def _index(result: Result, inner: Sequence[tuple[Any, ...]], names: Sequence[Node]) -> pd.Index:
+def index_of(result: Result, inner: Sequence[tuple[Any, ...]], names: Sequence[Node]) -> pd.Index:
     table = result.program.samples[0].table
     regimes: Sequence[Regime] = result.program.estimand.regimes
     outer = [tuple(value.label(table[x]) for x, value in regime.items()) for regime in regimes]

@@ -19,7 +19,7 @@ from ..estimation.dispatch import progress, single_blas_thread
 from ..graph.admg import Node
 from ..inference.contrasts import Contrast
 from ..interventions.protocol import Regime, describe, follows
-from ..interventions.regimes import control_for
+from ..interventions.regimes import control_for, for_each_period
 from .result import Result
 from .study import Study
 
@@ -31,10 +31,11 @@ class Effect:
     ) -> None:
         self._opened, self._asked = study, (control_value, treatment_value, target_units)
         self.control_value = control_for(control_value, treatment_value, study.query.treatments)
+        values = [for_each_period(v, study.query) for v in (self.control_value, treatment_value)]
         if not isinstance(target_units, str):
             study = study.including(study.query.graph.nodes - study.query.affected)
-        self.study = study = study.for_values(self.control_value, treatment_value)
-        self.regimes = [study.regime(self.control_value), study.regime(treatment_value)]
+        self.study = study = study.for_values(*values)
+        self.regimes = [study.regime(value) for value in values]
         self.population = population_of(target_units, self.regimes, study.planner, study.table)
         self.estimand = Estimand(
             self.regimes, study.outcomes, self.population, treated=self.regimes[1]
@@ -53,6 +54,11 @@ class Effect:
         """The same effect, in a study that can read these columns too."""
         wider = self._opened.including(nodes)
         return self if wider is self._opened else self.under(wider)
+
+    @cached_property
+    def exact(self) -> Effect:
+        """The same effect, with each row's own outcome where a long table's were coarsened."""
+        return self if self._opened.exact is self._opened else self.under(self._opened.exact)
 
     @property
     def notes(self) -> list[str]:

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array
-from ..data.holes import mark_of, unknown_columns, with_holes
+from ..data.holes import AT_RANDOM, assumption_for, mark_of, unknown_columns, with_holes
 from ..data.sample import Sample
 from ..data.table import Table
 from ..data.units import Units
@@ -28,7 +28,7 @@ from ..estimation.propensities import with_final_propensities
 from ..estimation.quantities import Quantity
 from ..estimation.scoring import Scores, score
 from ..graph.admg import NONE, Node, listing
-from ..identification.query import Query
+from ..identification.query import DROPOUT, Query
 from ..inference.influence import Allowance
 from ..interventions.regimes import rule_inputs
 from ..missing.completion import Completion, Teachers, completed
@@ -49,7 +49,9 @@ def open_study(query: Query, table: Table, options: Options) -> Study:
     # What the first treatment changes and a later one depends on is a covariate of that one.
     mediators = between - query.graph.ancestors(query.treatments)
     fixed = {*query.treatments, *query.outcomes, *mediators, *options.extra_columns}
-    table = with_holes(table, options.missing, fixed)
+    assumed = {name: assumption_for(name, options.missing) for name in table.columns}
+    assumed |= dict.fromkeys(query.dag.graph.get(DROPOUT, ()), AT_RANDOM)
+    table = with_holes(table, assumed, fixed)
     return (IncompleteStudy if unknown_columns(table) else Study)(query, table, options)
 
 

@@ -18,7 +18,7 @@ from ..estimation.quantities import Quantity
 from ..estimation.scoring import Scores, score
 from ..inference.estimates import Estimates
 from ..inference.influence import Influence
-from ..inference.means import Means
+from ..inference.means import Means, Output
 from ..options import Options
 
 _NOTABLE_ALLOWANCE = 0.25  # of a standard error
@@ -65,9 +65,9 @@ class Result:
     def means(self) -> Means:
         return self.means_of(self.influences)
 
-    def means_of(self, influences: Iterable[Influence]) -> Means:
+    def means_of(self, influences: Iterable[Influence], outputs: Sequence[Output] = ()) -> Means:
         """Probabilities stay in their range. Only orthogonal scores have a covariance."""
-        outputs = self.program.estimand.outputs
+        outputs = outputs or self.program.estimand.outputs
         estimates = Estimates.joined((i.estimates() for i in influences), self.options.mc_agg)
         values = np.clip(estimates.values, *Means(estimates, outputs).bounds)
         covariances = estimates.covariances * (1.0 if self.program.score == "dml" else np.nan)

@@ -13,7 +13,7 @@ from ..data.table import Table
 from ..errors import NotEstimableError
 from ..estimands.outcomes import is_categorical
 from ..graph.admg import Node
-from ..identification.query import Query
+from ..identification.query import BY_PERIOD, Query
 from ..options import Options
 from ..planning.plan import Goal, Plan
 from ..planning.planner import Planner
@@ -35,7 +35,9 @@ def with_selection(query: Query, table: Table) -> Query:
             f"{node!r} is marked [selected], but its column varies. Keep only the selected rows, "
             "or remove the mark. If the other rows only lack values, use missing='at_random'."
         )
-    constant.difference_update(query.treatments, query.outcomes)
+    constant.difference_update(query.treatments, query.outcomes, query.absorbing)
+    if BY_PERIOD in query.dag.graph:  # there it only says that all units start alike
+        return query
     return query if constant == query.selected else replace(query, selected=frozenset(constant))
 
 
@@ -81,7 +83,7 @@ def nodes_read(planner: Planner) -> list[Node]:
     return [*(node for node in query.observed if node in read), *asked]
 
 
-def rows_to_learn_from(table: Table, planner: Planner) -> float:
+def rows_to_learn_from(table: Table, planner: Planner, events: Sequence[Node]) -> float:
     """Independent ones, or fewer if an arm or an event is rare.
 
     None count where models are tables, or must meet each level of a code.
@@ -89,7 +91,7 @@ def rows_to_learn_from(table: Table, planner: Planner) -> float:
     if table.codes or all(table[v].kind is Kind.DISCRETE for v in nodes_read(planner)):
         return 0
     units, query = table.units, planner.query
-    asked = (table[v] for v in (*query.effective, *query.outcomes))
+    asked = (table[v] for v in (*query.effective, *(events or query.outcomes)))
     levels = (np.bincount(c.data, units.counts) for c in asked if c.kind is Kind.DISCRETE)
     rarest = min((counts.min() for counts in levels), default=np.inf) / units.n_rows
     n_rows = units.n_rows if units.clusters is None else units.n_independent(units.counts > 0)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array
-from ..data.coarsening import coarsened
+from ..data.coarsening import coarsened, restored
 from ..data.folds import dealt, holds_each_row, refined, with_users_folds
 from ..data.holes import unknown_columns
 from ..data.sample import Sample, canonical, whole_table
@@ -34,6 +34,10 @@ from ..learners.base import Learner
 from ..missing.stages import holes_of
 from ..options import Options
 from ..planning.chain import Classifier
+from ..planning.variables import model_inputs
+from ..survival.follow_up import Exit, FollowUp
+from ..survival.lifetimes import Lifetimes
+from ..survival.outcomes import Risk, hazard_inputs
 from .result import Result
 from .schema import nodes_read, planner_for, rows_to_learn_from, typed
 
@@ -57,17 +61,33 @@ class Study:
         self.query, self.table = query, typed(query, table, options)
         self.outer_losses: dict[str, tuple[float, float]] = {}
         self.planner = planner_for(query, self.table, options)
-        self.options = options.for_rows(rows_to_learn_from(self.table, self.planner))
+        self.options = options.for_rows(
+            rows_to_learn_from(self.table, self.planner, options.events)
+        )
         self.learners = Learners(learners or options.learners(), *self._known_propensity())
         # Rows are merged, sorted and dealt by the columns that the average effect reads.
-        self._nodes = list(dict.fromkeys([*nodes_read(self.planner), *options.extra_columns]))
+        read = [*nodes_read(self.planner), *options.extra_columns]
+        for event in options.events:
+            read += hazard_inputs(query, self.table, event)[Exit.CENSORED]
+        self._nodes = list(dict.fromkeys(read))
         self._given_samples = samples
         self._refined: dict[Nodes, Sequence[Sample]] = {}
         self._retyped: dict[Nodes, Study] = {}
         self.table.require_usable(self._nodes)
         is_whole = all(column.holes is None for column in self.table.columns.values())
-        if options.all_auto and options.deals_folds and len(query.outcomes) == 1 and is_whole:
+        is_a_mean = len(query.outcomes) == 1 and not options.events
+        if options.all_auto and options.deals_folds and is_a_mean and is_whole:
             self.table = coarsened(self.table, self._nodes, query.outcomes[0])
+
+    @cached_property
+    def exact(self) -> Study:
+        """One whose outcome is not coarsened."""
+        column = self.table[self.query.outcomes[0]]
+        if column.buckets is None:
+            return self
+        twin = Study(self.query, self.table, self.options, self.learners.by_role)
+        twin.table = self.table.with_columns([restored(column)])
+        return twin
 
     @property
     def given(self) -> Table:
@@ -82,7 +102,7 @@ class Study:
         return [
             f"{count:,.0f} rows have holes in {listing(names)}, which count as values. That "
             "assumes that whoever chose the treatment saw only the record."
-        ] * bool(names)
+        ] * bool(names) + ([] if self.lifetimes is None else [self.lifetimes.note])
 
     def including(self, nodes: Iterable[Node]) -> Study:
         """One that can read these columns."""
@@ -92,7 +112,7 @@ class Study:
         known, query = self.options.known_propensity, self.query
         treatments = () if known is None else query.effective
         are_binary = all(len(self.table[x].levels) == 2 for x in treatments)
-        if not are_binary or (len(treatments) > 1 and self.options.extra_columns):
+        if not are_binary or (len(treatments) > 1 and isinstance(known, str)):
             raise ValueError(
                 "A known model_propensity needs binary treatments, and as a column just one. "
                 "Leave it at 'auto': a treatment with no causes in the graph gets its shares."
@@ -110,6 +130,7 @@ class Study:
         options = self.options
         strata = [x for x in self.query.effective if table[x].levels]
         strata += [y for y in self.query.outcomes if len(table[y].levels) == 2]
+        strata += [event for event in options.events if table[event].levels]
         seeds = np.random.default_rng(options.random_state).integers(2**30, size=options.mc_iters)
         if not options.deals_folds:
             labels = table[strata[0]].data if strata else np.zeros(len(table), int)
@@ -128,7 +149,21 @@ class Study:
 
     @cached_property
     def outcomes(self) -> list[Outcome]:
+        if self.lifetimes is not None:
+            return [Risk.of(self.lifetimes, self.lifetimes.follow_up.horizon)]
         return [outcome_of(y, self.samples[0]) for y in self.query.outcomes]
+
+    @cached_property
+    def lifetimes(self) -> Lifetimes | None:
+        options, table, event = self.options, self.table, self.options.event
+        if event is None or options.horizon is None:
+            return None
+        follow_up = FollowUp.of(
+            table, self.query.outcomes[0], event, options.horizon, options.cause
+        )
+        nodes = hazard_inputs(self.query, table, event).items()
+        inputs = {kind: model_inputs(own, table.type_of) for kind, own in nodes}
+        return Lifetimes(follow_up, inputs, self.samples, self.learners.by_role, options.n_jobs)
 
     def for_values(self, *values: Any) -> Study:
         """The study in which any counts that ``values`` shift are numbers, not levels."""
@@ -156,7 +191,9 @@ class Study:
         nodes = estimand.modifiers.union(population.covariates, population.observed)
         nodes = nodes.union(*(q.plan.types for q in quantities if q.plan is not None))
         samples = self._samples_with(nodes.difference(self.samples[0].nodes))
-        return Program(estimand, quantities, samples, self.learners, self.options.score)
+        own = list(dict.fromkeys(m for outcome in estimand.outcomes for m in outcome.own_models))
+        given = estimand, quantities, samples, self.learners, self.options.score
+        return Program(*given, outer_models=own)
 
     def _samples_with(self, extra: Nodes) -> Sequence[Sample]:
         """Rows that were merged or tied are told apart by more columns, within the same folds."""

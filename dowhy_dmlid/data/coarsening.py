@@ -11,8 +11,11 @@ from dataclasses import replace
 from math import prod
 
 import numpy as np
+import pandas as pd
 
 from ..graph.admg import Node
+from .columns import Column
+from .quantities import numbers_of
 from .sample import kinds_of_rows
 from .table import Table
 from .units import is_all_ones
@@ -40,3 +43,7 @@ def coarsened(table: Table, nodes: Sequence[Node], outcome: Node) -> Table:
     buckets = (np.cumsum(counts > 0, dtype=np.int32) - 1)[cells]
     column = replace(table[outcome], data=gaps, buckets=buckets)
     return replace(table, columns={**table.columns, outcome: column})
+
+
+def restored(column: Column) -> Column:
+    return replace(column, data=np.asarray(numbers_of(pd.Series(column.original))), buckets=None)

@@ -15,7 +15,7 @@ from .table import Table
 
 AT_RANDOM, AS_VALUE = "at_random", "as_value"
 HOLE = "(missing)"
-Assumptions = str | Mapping[Node, str] | None
+Assumptions = str | Mapping[Node, str | None] | None
 
 
 def assumption_for(name: Node, missing: Assumptions) -> str | None:

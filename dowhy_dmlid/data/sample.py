@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
+from typing import Any
 from zlib import crc32
 
 import numpy as np
@@ -42,6 +43,14 @@ class Sample:
 
     def data(self, node: Node, rows: Array | slice = slice(None)) -> Array:
         return self.table[node].data[self.source[rows]]
+
+    def any_is_one(self, nodes: Iterable[Node], rows: Array | slice = slice(None)) -> Array:
+        return np.any([self.table[v].values_at(self.source[rows]) == 1 for v in nodes], axis=0)
+
+    def ended(self, nodes: Iterable[Node], rows: Array | slice = slice(None)) -> Any:
+        """The rows that an absorbing event took before one of these treatments, or just False."""
+        earlier = {event for node in nodes for event in self.table.endings.get(node, ())}
+        return bool(earlier) and self.any_is_one(earlier, rows)
 
     @cached_property
     def observations(self) -> Array:

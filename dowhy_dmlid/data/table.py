@@ -31,6 +31,8 @@ class Table:
     has_all_codes: bool = False  # so that a simulation on it looks for no others
     stand_ins: Mapping[Node, Mapping[Any, Column]] = field(default_factory=dict)  # for thin codes
     marks: Mapping[Node, Column] = field(default_factory=dict)  # of holes that count as values
+    # For treatments and outcomes, the absorbing nodes before them.
+    endings: Mapping[Node, tuple[Node, ...]] = field(default_factory=dict)
 
     @classmethod
     def of(

@@ -15,7 +15,7 @@ from ..errors import NotEstimableError
 from ..graph.admg import Node, listing
 from ..inference.means import Output
 from ..interventions.level import Level, every_cell
-from ..interventions.protocol import describe
+from ..interventions.protocol import Regime, describe
 from ..planning.plan import Goal
 
 
@@ -47,9 +47,22 @@ class Outcome(ABC):
     def values(self, sample: Sample, rows: Array | slice) -> Array:
         """Rows × outputs, in the user's units."""
 
+    def targets(self, sample: Sample, rows: Array, fold: int) -> Array:
+        """What that fold's regression learns from: anything with the same conditional mean."""
+        return self.values(sample, rows)
+
+    @property
+    def own_models(self) -> list[str]:
+        """Those that it fits in each fold, in words."""
+        return []
+
+    def require_support(self, sample: Sample, regimes: Sequence[Regime], members: Array) -> None:
+        """Refuse what these rows cannot tell."""
+        return
+
     def goal(self, treatments: tuple[Node, ...]) -> Goal:
         """By default there is one column, which the last regression of a term takes as target."""
-        return Goal(treatments, self.nodes)
+        return Goal(treatments, self.nodes[:1])
 
     def in_users_units(self, scores: Array, presence: Array, mass: Array) -> Array:
         return self.scale.unit * scores + self.scale.centre * presence[:, None]
@@ -89,6 +102,30 @@ class Mean(Outcome):
 
 
 @dataclass(frozen=True)
+class AtMost(Outcome):
+    """Whether a numeric column is at most the ``threshold``."""
+
+    threshold: float
+
+    @classmethod
+    def of(cls, node: Node, threshold: float) -> AtMost:
+        output = Output(f"P({node} ≤ {threshold:g})", (0, 1), event_size=1)
+        return cls((node,), (output,), Standardisation(), threshold)
+
+    def values(self, sample: Sample, rows: Array | slice) -> Array:
+        values = sample.table[self.nodes[0]].values_at(sample.source[rows])
+        return 1.0 * (values[:, None] <= self.threshold)
+
+
+@dataclass(frozen=True)
+class Ever(Outcome):
+    """Whether any of the nodes is 1. All but the first are absorbing."""
+
+    def values(self, sample: Sample, rows: Array | slice) -> Array:
+        return 1.0 * sample.any_is_one(self.nodes, rows)[:, None]
+
+
+@dataclass(frozen=True)
 class Law(Outcome):
     """An indicator of each combination of levels. The formula runs through them as its axes."""
 
@@ -98,7 +135,8 @@ class Law(Outcome):
     def of(cls, nodes: Sequence[Node], order: Sequence[Node], table: Table) -> Law:
         if continuous := [y for y in nodes if not table[y].levels]:
             raise NotEstimableError(
-                f"A distribution needs discrete outcomes, unlike {listing(continuous)}."
+                f"A distribution needs discrete outcomes, unlike {listing(continuous)}. "
+                "Give thresholds, as in distribution([0, 10])."
             )
         axes, outputs = tuple(y for y in order if y in nodes), []
         for cell in every_cell({y: len(table[y].levels) for y in axes}):
@@ -127,4 +165,7 @@ def is_categorical(node: Node, table: Table) -> bool:
 def outcome_of(node: Node, sample: Sample) -> Outcome:
     """What the effect on a column means: on its mean, or on the probability of each label."""
     table = sample.table
+    if node in table.endings:
+        output = Output(str(node), (0, 1), event_size=1)
+        return Ever((node, *table.endings[node]), (output,), Standardisation())
     return Law.of([node], [node], table) if is_categorical(node, table) else Mean.of(node, sample)

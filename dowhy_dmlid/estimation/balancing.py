@@ -104,12 +104,17 @@ class _Step:
         return self.own.step
 
     @cached_property
+    def _is_open(self) -> Array:
+        """The others have had an absorbing event, and keep the weight that they came with."""
+        return np.logical_not(self.nuisances.sample.ended(list(map(node_of, self.step.sets))))
+
+    @cached_property
     def took(self) -> Array:
-        return self.own.weight > 0
+        return (self.own.weight > 0) & self._is_open
 
     @cached_property
     def rows(self) -> Array:
-        return np.flatnonzero(self.took | (self.own.arrived > 0))
+        return np.flatnonzero(self.took | (self.own.arrived > 0) & self._is_open)
 
     @cached_property
     def usable(self) -> Array:
@@ -176,7 +181,7 @@ class _Step:
         return Demand(self.cells(as_set=True), weights, residuals, [start, tempered])
 
     def finished(self, firm: Array, gentle: Array, agreement: float, geometry: Geometry) -> Trace:
-        weights, shift = np.zeros((2, len(self.took)))
+        weights, shift = self.arrived * ~self._is_open, np.zeros(len(self.took))
         weights[self.rows] = gentle + np.interp(agreement, _AGREEMENT, (0, 1)) * (firm - gentle)
         shift[self.rows] = (gentle - firm) * self.own.residual[self.rows]
         say = float(shift.std())

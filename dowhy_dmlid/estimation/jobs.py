@@ -48,9 +48,14 @@ class Job(ABC):
         """In each fold. With no inputs the model is a mean, and no learner is called."""
         return len(self.training_rows) * bool(self.inputs)
 
+    def learnable(self, sample: Sample, rows: Array) -> Array:
+        """Without those whose follow-up had ended."""
+        ended = sample.ended([getattr(self.spec, "node", None), *self.spec.held], rows)
+        return rows if ended is False else rows[~ended]
+
     def fitted(self, nuisances: Nuisances, fold: int, threads: int | None) -> Any:
         sample, learner = nuisances.sample, nuisances.learners.by_role[self.spec.role]
-        train, models = sample.folds[fold][0], []
+        train, models = self.learnable(sample, sample.folds[fold][0]), []
         for regime in self.training_rows:
             rows = train[follows(sample, regime, train)] if regime else train
             task = self._task(nuisances, fold, rows, threads)
@@ -181,9 +186,11 @@ class RegressionJob(Job):
         return not self.spec.later and not self._scale.is_probability
 
     def target(self, rows: Rows) -> Array | float:
-        if self.is_of_raw_outcome:
-            return self.term.outcome.values(rows.nuisances.sample, rows.positions)[:, 0]
-        return rows.value(self.term, self.step + 1, {})
+        if self.spec.later or self.term.chain.outcome is None:
+            return rows.value(self.term, self.step + 1, {})
+        ((fold, positions),) = rows.parts
+        values = self.term.outcome.targets(rows.nuisances.sample, positions, fold)[:, 0]
+        return values if self.is_of_raw_outcome else self._scale.apply(values)
 
     def fit(self, learner: Learner, task: Task, nuisances: Nuisances, fold: int) -> Any:
         scale = self._scale

@@ -155,7 +155,7 @@ class Program:
             return job
         for sample in self.samples:
             arms = np.ravel_multi_index([sample.data(v) for v in sizes], list(sizes.values()))
-            for train, _ in sample.folds:
+            for train in (job.learnable(sample, train) for train, _ in sample.folds):
                 counts = np.bincount(arms[train], sample.observations[train], n_arms)
                 if counts.min() < _FEWEST_ROWS_IN_AN_ARM:
                     return job

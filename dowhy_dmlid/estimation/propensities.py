@@ -67,7 +67,7 @@ def _calibrated(predicted: Array, taken: Array, codes: Sequence[Array], sample: 
 def _known(program: Program, node: Node, sample: Sample) -> Array:
     """Both levels' probabilities, from that of the treated level. Of 0 and 1, that is 1."""
     given, column, units = program.learners.known, sample.table[node], sample.units
-    counts = sample.observations * units.weights
+    counts = sample.observations * units.weights * np.logical_not(sample.ended([node]))
     chance = np.full(len(sample), given if isinstance(given, float) else 0.0)
     chance += 0 if isinstance(given, float) else sample.table[given].values_at(sample.source)
     if not np.all((chance >= 0) & (chance <= 1)):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -63,8 +64,15 @@ class Rows:
     def follow(self, setting: Regime) -> Array:
         follows = np.ones(len(self.positions), dtype=bool)
         for node, value in setting.items():
-            follows &= self.column(node) == self.column(node, value)
+            follows &= (self.column(node) == self.column(node, value)) | self._ended([node])
         return follows
+
+    def _ended(self, nodes: Sequence[Node]) -> Any:
+        return self.nuisances.sample.ended(nodes, self.positions)
+
+    def _one_if_ended(self, nodes: Sequence[Node], values: Array) -> Array:
+        """After an absorbing event a row follows any regime for sure, and its outcome is 1."""
+        return values if (ended := self._ended(nodes)) is False else np.where(ended, 1.0, values)
 
     def predict(self, key: Key, spec: Model, setting: Regime, *level: int) -> Array:
         """With the inputs in ``setting`` held, and the others as observed."""
@@ -72,12 +80,11 @@ class Rows:
         if asked[2] == (None,) and len(self.nuisances.sample.table[spec.held[0]].levels) == 2:
             arms = [{spec.held[0]: Level(code)} for code in (0, 1)]
             if any((key, level, tuple(arm.values())) in self._memory for arm in arms):
-                values = [self.predict(key, spec, arm, *level) for arm in arms]
-                return np.where(self.column(spec.held[0]), values[1], values[0])
+                by_arm = [self.predict(key, spec, arm, *level) for arm in arms]
+                return np.where(self.column(spec.held[0]), by_arm[1], by_arm[0])
         if asked not in self._memory:
-            self._memory[asked] = self._by_fold(
-                key, spec.inputs, setting, lambda m, c: m(c, *level)
-            )
+            values = self._by_fold(key, spec.inputs, setting, lambda m, c: m(c, *level))
+            self._memory[asked] = self._one_if_ended(spec.held, values)
         return self._memory[asked]
 
     def _by_fold(
@@ -94,6 +101,9 @@ class Rows:
 
     def probability(self, spec: Classifier, setting: Regime) -> Array:
         """Of the level that ``setting`` gives to the classifier's own node."""
+        return self._one_if_ended([spec.node], self._probability(spec, setting))
+
+    def _probability(self, spec: Classifier, setting: Regime) -> Array:
         level = self.column(spec.node, setting[spec.node])
         if spec in self.nuisances.probabilities:
             return self.nuisances.probabilities[spec][level, self.positions]
@@ -119,7 +129,8 @@ class Rows:
             inputs = spec.node, *spec.inputs
             self._memory[asked] = self._by_fold(key, inputs, setting, lambda m, c: m(c[0], c[1:]))
         at = np.asarray(self.column(spec.node, setting.get(spec.node)))
-        return self._memory[asked] * value.tilt(self.nuisances.sample.marginal(spec.node), at)
+        tilt = value.tilt(self.nuisances.sample.marginal(spec.node), at)
+        return self._one_if_ended([spec.node], self._memory[asked] * tilt)
 
     def value(self, term: TermCell, k: int, setting: Regime, moving: bool = True) -> Array | float:
         """V_k: the step's pinned probabilities times its regression. The last V is the outcome.

@@ -47,6 +47,15 @@ def require_rows(program: Program, effective: Sequence[Node]) -> None:
                 f"{describe(sample.table, cell)} occurs in only {count:.0f} {units}{where}, too "
                 f"few to stratify {n_folds} folds. {advice}."
             )
+    for plan in (q.plan for q in program.quantities if q.plan and q.plan.route != "msbd"):
+        for x in (x for x in effective if x in sample.table.endings):
+            raise NotEstimableError(
+                f"An absorbing event can come before the treatment {x}. That needs the sequential "
+                f"back-door criterion, and this effect is {plan.formula_text.splitlines()[0]}. "
+                "What can work: the average over all units, of treatments that meet it."
+            )
+    for outcome in program.estimand.outcomes:
+        outcome.require_support(sample, program.estimand.regimes, members)
 
 
 def require_enough_rows_for_inputs(program: Program) -> None:

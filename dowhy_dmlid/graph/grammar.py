@@ -273,7 +273,7 @@ class _Parser:
         if value is None or self.drawing.kind in _DAGITTY_KINDS:
             key = SHORT_MARKS.get(key, key)
         if value is None and key not in NODE_MARKS:
-            known = "latent, exposure, outcome, adjusted and selected"
+            known = "latent, exposure, outcome, adjusted, selected and absorbing"
             self.fail(f"The mark {key!r} is unknown. Nodes take {known}", token)
         if key in MEANINGFUL:
             return {key: "true" if value is None else value}

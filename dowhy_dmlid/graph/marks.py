@@ -22,7 +22,7 @@ SHORT_MARKS = {
 }
 _HIDDEN = ("latent", "unobserved", "hidden", "unmeasured")
 _ROLES = ("exposure", "outcome", "adjusted")
-NODE_MARKS = frozenset([*_HIDDEN, *_ROLES, "observed", "selected", "effectmodifier"])
+NODE_MARKS = frozenset([*_HIDDEN, *_ROLES, "observed", "selected", "absorbing", "effectmodifier"])
 END_MARKS = frozenset(["dir", "arrowhead", "arrowtail"])
 MEANINGFUL = NODE_MARKS | END_MARKS | {"label", "name", "shape", "style", "key"}
 
@@ -41,7 +41,7 @@ def misspelt_mark(key: str) -> str | None:
     """The mark that an unknown attribute was probably meant to be."""
     if not 5 <= len(key) <= 13:
         return None
-    known = ("latent", "unobserved", "observed", "selected", "arrowhead", "arrowtail")
+    known = ("latent", "unobserved", "observed", "selected", "absorbing", "arrowhead", "arrowtail")
     return next(iter(get_close_matches(key, known, n=1, cutoff=0.8)), None)
 
 
@@ -59,7 +59,7 @@ def node_marks(node: Node, attributes: Attributes) -> dict[str, bool]:
         return {}
     marks = {role: word(attributes.get(role)) in _YES for role in _ROLES}
     marks["latent"] = any(map(is_set, _HIDDEN)) or not is_set("observed", default=True)
-    marks["selected"] = is_set("selected")
+    marks |= {mark: is_set(mark) for mark in ("selected", "absorbing")}
     marks["effectmodifier"] = "effectmodifier" in attributes  # whatever its value, as in DoWhy
     return {mark: True for mark, is_on in marks.items() if is_on}
 

@@ -17,6 +17,9 @@ from .selection import Selection
 from .terms import effective_treatments
 
 UNUSED_INSTRUMENTS = "unused_instruments"  # an attribute of the graph
+# And those of a graph that was built from a long table:
+BY_PERIOD = "by_period"  # for each treatment, the node that each of the table's names means then
+DROPOUT = "dropout"  # the nodes whose only holes are those of units that left
 _SMALL_SEARCH = 2000  # hidden nodes × nodes, up to which an error suggests what to measure
 
 
@@ -72,6 +75,10 @@ class Query:
     @cached_property
     def hidden(self) -> Nodes:
         return self._full_graph.nodes.difference(self.observed)
+
+    @cached_property
+    def absorbing(self) -> tuple[Node, ...]:
+        return tuple(node for node in self.observed if self.dag.nodes[node].get("absorbing"))
 
     @cached_property
     def graph(self) -> ADMG:

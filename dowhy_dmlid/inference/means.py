@@ -99,9 +99,12 @@ class Means:
         added = np.where(self.has_few_events, sampling - estimates.sampling_error, 0)
         return estimates.std_error + added
 
+    def limits(self, quantile: float) -> Array:
+        below, above = self.reach(quantile)
+        return np.clip(self.estimates.value + self.estimates.bias + [-below, above], *self.bounds)
+
     def frame(self, name: str, index: pd.Index, level: float) -> pd.DataFrame:
-        value, (below, above) = self.estimates.value, self.reach(self.estimates.quantile(level))
-        low, high = np.clip(value + self.estimates.bias + [-below, above], *self.bounds)
+        value, (low, high) = self.estimates.value, self.limits(self.estimates.quantile(level))
         columns = {name: value, "std_error": self.std_error, "ci_lower": low, "ci_upper": high}
         return pd.DataFrame(columns, index=index)
 

@@ -181,7 +181,8 @@ def follows(sample: Sample, regime: Regime, rows: Array | slice = slice(None)) -
     found = sample.source[rows] >= 0
     for node, value in regime.items():
         if sample.table[node].levels:
-            found &= sample.data(node, rows) == value.values(sample, node, rows)
+            took = sample.data(node, rows) == value.values(sample, node, rows)
+            found &= took | sample.ended([node], rows)
     return found
 
 

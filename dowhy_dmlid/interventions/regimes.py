@@ -15,7 +15,7 @@ from ..data.table import Table
 from ..errors import NotEstimableError
 from ..graph.admg import Node, Nodes, listing
 from ..identification.policies import with_rules
-from ..identification.query import Query
+from ..identification.query import BY_PERIOD, Query
 from .dose import Dose
 from .level import Level
 from .protocol import Intervention, Movement, Regime
@@ -36,6 +36,14 @@ def by_treatment(value: Any, treatments: Sequence[Node]) -> dict[Node, Any]:
             f"treatments {listing(treatments)}."
         )
     return dict(zip(treatments, values, strict=True))
+
+
+def for_each_period(value: Any, query: Query) -> Any:
+    """With each rule on a long table's names turned into one on its period's nodes."""
+    if BY_PERIOD not in query.dag.graph:
+        return value
+    given, names = by_treatment(value, query.treatments), query.dag.graph[BY_PERIOD]
+    return {x: v.renamed(names[x]) if isinstance(v, Rule) else v for x, v in given.items()}
 
 
 def control_for(control_value: Any, treatment_value: Any, treatments: Sequence[Node]) -> Any:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from hashlib import sha256
 from typing import Any
 
@@ -47,6 +48,15 @@ class Rule:
         several = isinstance(inputs, Iterable) and not isinstance(inputs, str)
         object.__setattr__(self, "function", function)
         object.__setattr__(self, "inputs", tuple(dict.fromkeys(inputs if several else [inputs])))
+
+    def renamed(self, nodes: Mapping[Hashable, Node]) -> Rule:
+        """The rule that reads these nodes, and shows them to its function under the old names."""
+        inputs = [nodes.get(name, name) for name in self.inputs]
+        return Rule(partial(_under_names, self, inputs), inputs)
+
+
+def _under_names(rule: Rule, nodes: list[Node], rows: pd.DataFrame) -> Any:
+    return rule.function(rows[nodes].set_axis(list(rule.inputs), axis=1))
 
 
 @dataclass(frozen=True)

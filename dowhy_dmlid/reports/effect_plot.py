@@ -11,6 +11,8 @@ import pandas as pd
 
 from ..analysis.arms import along_doses, means_table
 from ..analysis.effect import Effect
+from ..analysis.quantiles import quantile_table
+from .curve_panels import dose_panel, quantile_panel, survival_panel
 from .documents import number
 from .figures import BLUE, GREY, ORANGE, new_figure, wrapped
 from .summary import question_of
@@ -20,7 +22,11 @@ _MOST_SUBGROUPS = 30
 
 
 def plot_effect(
-    effect: Effect, effects: pd.DataFrame, subgroups: pd.DataFrame | None, level: float
+    effect: Effect,
+    effects: pd.DataFrame,
+    subgroups: pd.DataFrame | None,
+    quantiles: Any,
+    level: float,
 ) -> Any:
     labels = effect.output_index
     prefixes = [f"{label} with " * (len(labels) > 1) for label in labels]
@@ -32,8 +38,14 @@ def plot_effect(
     ]
     if effect.is_smoothed and len(labels) == 1:
         panels.append(
-            partial(_curve, effect, means_table(along_doses(effect, None), level).dropna(axis=1))
+            partial(
+                dose_panel, effect, means_table(along_doses(effect, None), level).dropna(axis=1)
+            )
         )
+    if effect.study.lifetimes is not None and effect.study.options.score == "dml":
+        panels.append(partial(survival_panel, effect, level))
+    if quantiles is not None and quantiles is not False:
+        panels.append(partial(quantile_panel, effect, quantile_table(effect, quantiles, level)))
     if subgroups is not None:
         shown = subgroups[:_MOST_SUBGROUPS]
         title = "Effect by subgroup" + f" (the first {len(shown)})" * (len(shown) < len(subgroups))
@@ -77,21 +89,6 @@ def _intervals(
     axes.set_yticks(places, [wrapped(name, 28) for name in names])
     axes.set(title=title, ylim=(len(table) - 0.5, -0.7))
     axes.margins(x=0.08)
-
-
-def _curve(effect: Effect, curve: pd.DataFrame, axes: Any) -> None:
-    doses = curve.index.to_numpy(dtype=float)
-    if "ci_lower" in curve:
-        axes.fill_between(doses, curve["ci_lower"], curve["ci_upper"], color=BLUE, alpha=0.2, lw=0)
-    axes.plot(doses, curve["mean"], color=BLUE)
-    (treatment,) = effect.study.query.treatments
-    seen = np.quantile(effect.study.table[treatment].data, np.linspace(0.025, 0.975, 96))
-    axes.plot(seen, np.full(96, 0.02), "|", color=GREY, transform=axes.get_xaxis_transform())
-    axes.set(
-        title="Dose-response curve",
-        xlabel=wrapped(f"{treatment} (ticks: percentiles of the data)", 60),
-        ylabel=wrapped(effect.outputs[0].label, 30),
-    )
 
 
 def _weights(records: dict[str, Any], axes: Any) -> None:
