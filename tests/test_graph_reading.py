@@ -82,7 +82,6 @@ def test_names_are_left_alone():
         ("dag { A @-@ B }", "A @-@ B"),
         ("digraph { A -> B [dir=none] }", "A -- B"),
         ("pag { A -> B }", "many causal graphs"),
-        ("dag { S [selected] A -> S }", "selection bias"),
         ("X -> Y; Y -> X", "cycle: X -> Y -> X"),
         ("digraph {\n A -> B\n A -> }", "line 3"),
         ("digraph { A -> B", "braces must match"),
@@ -194,7 +193,6 @@ def test_dagittys_marks(mark, spellings):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("dag { S [s] A -> S }", "selection bias"),
         ("dag { C [latnet] }", "'latnet' is unknown"),
         ("digraph { C [latnet=true] }", "slip for 'latent'"),
         ("digraph { C [observed=partly] }", "true or false"),

@@ -125,8 +125,10 @@ def test_missing_values():
         np.nan,
         pd.NA,
     )
-    with pytest.raises(ValueError, match=r"'W' \(3 rows\), 'X' \(1 rows\), 'Y' \(5 rows\)"):
+    with pytest.raises(ValueError, match=r"Infinite values in 'W' \(1 rows\)"):
         estimate(data)
+    with pytest.raises(ValueError, match=r"'W' \(3 rows\), 'X' \(1 rows\), 'Y' \(5 rows\)"):
+        estimate(data.replace(np.inf, np.nan))
 
 
 def test_labels_names_order_and_units_do_not_matter():

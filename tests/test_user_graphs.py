@@ -133,7 +133,7 @@ def test_very_many_paths():
     """DoWhy's own search would walk 2^57 of them."""
     names = ["X", *(f"M{k}" for k in range(57)), "Y"]
     graph = nx.DiGraph([*combinations(names, 2), ("W", "X"), ("W", "Y")])
-    data = pd.concat([plain(), pd.DataFrame(0.0, range(1000), names[1:-1])], axis=1)
+    data = plain().join(pd.DataFrame(np.eye(1000, 57), columns=names[1:-1]))
     result = estimate(data, graph)
     assert_same(result, estimate(plain()))
     assert result.conditional_estimates is None

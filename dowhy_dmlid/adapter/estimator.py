@@ -257,9 +257,9 @@ class DMLIDEstimator(CausalEstimator):
         confidence_intervals: bool | str | None = None,
     ) -> DMLIDEstimate:
         """Estimate one contrast. Data other than the fitted frame is fitted anew."""
-        self.effect = Effect(self._study_of(data), control_value, treatment_value, target_units)
         if isinstance(target_units, pd.DataFrame):
             target_units = graph_columns(target_units, self.query)
+        self.effect = Effect(self._study_of(data), control_value, treatment_value, target_units)
         self.update_input(treatment_value, self.effect.control_value, target_units)
         if confidence_intervals is not None:
             self._confidence_intervals = confidence_intervals

@@ -122,6 +122,7 @@ class TargetTable(Population):
             None,
             sample.seed,
         )
+        task = task.take(np.flatnonzero(task.counts))
         chance = AutoLearner().classify(task, 2)([values[:n] for values in both], 1)
         odds = np.clip(chance, 1e-6, 1 - 1 / m) / np.maximum(1 - chance, 1 / m) * np.ones(n)
         return odds / (sample.units.mass @ odds)
