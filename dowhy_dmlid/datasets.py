@@ -52,7 +52,7 @@ class World:
 
     def observe(self, name: str, natural: Array) -> Array:
         """Record a column, and return the values that its children see."""
-        value = simulated(self.do.get(name, natural), natural, self.columns)
+        value = simulated(self.do.get(name, natural), natural, self.columns | {name: natural})
         self.columns[name] = np.full(self.n, value)
         return self.columns[name]
 

@@ -42,6 +42,7 @@ class Options:
     event: Node | None = None
     horizon: float | None = None
     cause: Any = None
+    instrument: Node | None = None
 
     def __post_init__(self) -> None:
         def settle(name: str, value: object) -> None:
@@ -99,6 +100,7 @@ class Options:
                 self.event is not None or (horizon is None and self.cause is None),
                 "a column that is 0 where a row is censored, if there is a horizon or a cause",
             ),
+            ("instrument", isinstance(self.instrument, str | Integral | None), "one node's name"),
             ("encode_labels", isinstance(self.encode_labels, bool), "True or False"),
             ("score", self.score in SCORES, f"one of {listing(SCORES)}"),
             ("route", self.route in ("auto", *ROUTES), f"one of auto, {listing(ROUTES)}"),

@@ -14,19 +14,20 @@ from ..analysis import arms, by_row
 from ..analysis.conditional import conditional_effect, subgroup_effects
 from ..analysis.diagnostics import diagnose
 from ..analysis.effect import Effect
+from ..analysis.mediation import mediation_table
 from ..analysis.quantiles import quantile_table, threshold_table
 from ..analysis.result import Result
-from ..analysis.sensitivity import bias_moments
+from ..analysis.sensitivity import benchmarked, bias_moments, confounded, e_values
 from ..analysis.survival import restricted_mean_table, survival_table
 from ..arrays import Array
 from ..estimation.program import Program
-from ..graph.admg import Node
+from ..graph.admg import Node, listing
 from ..inference.cate import ConditionalEffect
 from ..reports.documents import Alert, Block, Report
 from ..reports.effect_plot import plot_effect
 from ..reports.record import record_of
 from ..reports.sensitivity import Sensitivity
-from ..reports.summary import DiagnosticsReport, question_of, summary_of
+from ..reports.summary import DiagnosticsReport, summary_of
 from .identifier import as_list
 from .pickling import Versioned
 
@@ -138,7 +139,7 @@ class DMLIDEstimate(Versioned, Report, CausalEstimate):
 
     @cached_property
     def _every_level(self) -> Result:
-        return arms.every_level(self._effect)
+        return arms.every_level(self._effect.with_arms)
 
     @property
     def effects(self) -> pd.DataFrame:
@@ -155,19 +156,19 @@ class DMLIDEstimate(Versioned, Report, CausalEstimate):
 
         By default ``values`` are 25 doses across the central 95% of the treatment.
         """
-        result = arms.along_doses(self._effect, values)
+        result = arms.along_doses(self._effect.with_arms, values)
         return _known(arms.means_table(result, self._level(confidence_level)))
 
     def ratio(self, confidence_level: float | None = None) -> pd.Series | pd.DataFrame:
         """The treated mean over the control mean: ``value``, ``std_error``, interval, p-value."""
-        table = self._effect.contrast.ratio(
+        table = self._effect.with_arms.contrast.ratio(
             self._effect.output_index, self._level(confidence_level)
         )
         return _known(table).squeeze(axis=0)
 
     def odds_ratio(self, confidence_level: float | None = None) -> pd.Series | pd.DataFrame:
         """The marginal odds ratio of a binary outcome, or of each category, as in ``ratio``."""
-        table = self._effect.contrast.odds_ratio(
+        table = self._effect.with_arms.contrast.odds_ratio(
             self._effect.output_index, self._level(confidence_level)
         )
         return _known(table).squeeze(axis=0)
@@ -181,14 +182,14 @@ class DMLIDEstimate(Versioned, Report, CausalEstimate):
         """
         level = self._level(confidence_level)
         if thresholds is not None:
-            return threshold_table(self._effect, thresholds, level)
+            return threshold_table(self._effect.with_arms, thresholds, level)
         return _known(arms.law_table(self._effect, self._every_level, level))
 
     def quantiles(
         self, probabilities: Any = (0.25, 0.5, 0.75), confidence_level: float | None = None
     ) -> pd.DataFrame:
         """The effect on each quantile of the outcome, and the ``control`` and ``treated`` ones."""
-        return quantile_table(self._effect, probabilities, self._level(confidence_level))
+        return quantile_table(self._effect.with_arms, probabilities, self._level(confidence_level))
 
     def survival(self, times: Any = None, confidence_level: float | None = None) -> pd.DataFrame:
         """The chance of being free of the event, by arm and time, and its complement ``risk``.
@@ -196,11 +197,20 @@ class DMLIDEstimate(Versioned, Report, CausalEstimate):
         ``ci_lower`` and ``ci_upper`` hold at one time. The band holds at all, in both arms at once.
         By default ``times`` are at most 20 up to the horizon.
         """
-        return survival_table(self._effect, times, self._level(confidence_level))
+        return survival_table(self._effect.with_arms, times, self._level(confidence_level))
 
     def restricted_mean(self, confidence_level: float | None = None) -> pd.DataFrame:
         """The effect on the time free of the event up to the horizon, and each arm's mean."""
-        return _known(restricted_mean_table(self._effect, self._level(confidence_level)))
+        return _known(restricted_mean_table(self._effect.with_arms, self._level(confidence_level)))
+
+    def mediation(self, through: Any = None, confidence_level: float | None = None) -> pd.DataFrame:
+        """The total effect, its natural direct and indirect parts, and the share mediated.
+
+        ``through`` names the mediators: by default, all the observed ones. "direct" is
+        E[Y(1, M(0))] − E[Y(0)]. The share has no interval where the total may be zero.
+        """
+        level = self._level(confidence_level)
+        return mediation_table(self._effect.with_arms, as_list(through), level)
 
     def _modifiers(self, given: Any) -> list[Node]:
         estimator = self.estimator
@@ -248,7 +258,9 @@ class DMLIDEstimate(Versioned, Report, CausalEstimate):
         "forest" (the outcome model's own contrast, corrected by the default learner or by
         EconML's forest), or any scikit-learn regressor of the scores.
         """
-        return conditional_effect(self._effect, self._modifiers(effect_modifiers), model_final)
+        return conditional_effect(
+            self._effect.with_arms, self._modifiers(effect_modifiers), model_final
+        )
 
     def _rows(self) -> pd.DataFrame:
         """``effects``, with the bootstrap's figures where the user asked for it."""
@@ -288,14 +300,23 @@ class DMLIDEstimate(Versioned, Report, CausalEstimate):
         rho: float = 1.0,
         confidence_level: float | None = None,
         null_hypothesis: float = 0.0,
+        benchmark: Any = None,
     ) -> Sensitivity:
-        """Bounds on a back-door effect under an omitted confounder, and the robustness value.
+        """Bounds on the effect under an omitted confounder, and the robustness value.
 
         The confounder explains the share ``cf_y`` of the outcome's residual variance and ``cf_d``
         of the weights' variation. ``rho`` is the correlation of the two errors; 1 is the worst.
+        With ``benchmark``, it is as strong as those covariates are. It is a cause of the outcome
+        and the treatment, or in a front-door or a mediation study of the outcome and a mediator.
         """
-        level = self._level(confidence_level)
-        return Sensitivity(bias_moments(self._effect), cf_y, cf_d, rho, level, null_hypothesis)
+        effect, level = self._effect.with_arms, self._level(confidence_level)
+        nodes, moments = listing(confounded(effect)), bias_moments(effect)
+        story = f"The confounder is a hidden cause of {nodes} and {effect.query.outcomes[0]}"
+        if covariates := as_list(benchmark):
+            cf_y, cf_d = benchmarked(effect, moments, covariates)
+            story += f", as strong as {listing(covariates)}"
+        asked = cf_y, cf_d, rho, level, null_hypothesis
+        return Sensitivity(moments, *asked, f"{story}.", e_values(effect, level))
 
     def plot(self, effect_modifiers: Any = None, quantiles: Any = None) -> Any:
         """Arms, effect, weights, and any curves or subgroups. Returns a matplotlib Figure.
@@ -319,4 +340,4 @@ class DMLIDEstimate(Versioned, Report, CausalEstimate):
             blocks += map(Alert, self.diagnostics.flags.values())
         elif effect.result.warning is not None:
             blocks.append(Alert(effect.result.warning))
-        return question_of(effect), blocks
+        return effect.question, blocks

@@ -15,8 +15,8 @@ from dowhy.causal_estimator import CausalEstimator
 from dowhy.causal_identifier.identified_estimand import IdentifiedEstimand
 
 from ..analysis.effect import Effect
-from ..analysis.incomplete import open_study
 from ..analysis.schema import with_selection
+from ..analysis.studies import Studies
 from ..analysis.study import Study
 from ..arrays import Array
 from ..data.endings import endings_of, with_endings
@@ -27,11 +27,12 @@ from ..estimands.estimand import Estimand
 from ..estimands.target_units import graph_columns
 from ..estimation.program import Program
 from ..graph.admg import Node
+from ..identification.instruments import for_compliers
 from ..interventions.level import Level
-from ..interventions.regimes import for_each_period
+from ..interventions.regimes import UNSTATED, for_each_period
 from ..options import Options, reject_unknown
 from .estimate import DMLIDEstimate, unwrapped
-from .identifier import DMLIDEstimand, as_list
+from .identifier import DMLIDEstimand, DMLIDIdentifier, as_list
 from .keywords import taking_method_params
 from .refitting import Refit
 
@@ -80,6 +81,10 @@ class DMLIDEstimator(CausalEstimator):
         With ``event``, the time by which risks are compared.
     cause : optional
         The value of ``event`` whose risk is wanted, if there are several.
+    mediators : list of names, optional
+        Those that split a direct or an indirect effect. By default, all the observed ones.
+    instrument : name, optional
+        For ``target_units="compliers"``, if the graph has several.
     init_params : dict, optional
         Any of these keywords, as EconML's wrapper takes them.
     fit_params : dict, optional
@@ -121,6 +126,8 @@ class DMLIDEstimator(CausalEstimator):
         event: Any = None,
         horizon: float | None = None,
         cause: Any = None,
+        mediators: Any = None,
+        instrument: Any = None,
         confidence_level: float = CausalEstimator.DEFAULT_CONFIDENCE_LEVEL,
         num_simulations: int = CausalEstimator.DEFAULT_NUMBER_OF_SIMULATIONS_CI,
         num_null_simulations: int = CausalEstimator.DEFAULT_NUMBER_OF_SIMULATIONS_STAT_TEST,
@@ -135,6 +142,9 @@ class DMLIDEstimator(CausalEstimator):
                 "This estimand does not hold the graph. Get one from DMLIDIdentifier, or call "
                 "model.estimate_effect(method_name='dmlid')."
             )
+        if mediators is not None:
+            identifier = DMLIDIdentifier(identified_estimand.estimand_type, mediators)
+            identified_estimand = identifier.estimand_of(identified_estimand.query)
         super().__init__(
             identified_estimand,
             test_significance,
@@ -147,8 +157,11 @@ class DMLIDEstimator(CausalEstimator):
             need_conditional_estimates=need_conditional_estimates,
             num_quantiles_to_discretize_cont_cols=num_quantiles_to_discretize_cont_cols,
         )
-        identified_estimand.query.require_identified()
         self.query = identified_estimand.query
+        if not (self.query.identified or self.query.instruments):  # compliers may yet be asked for
+            (
+                self.query if instrument is None else for_compliers(self.query, instrument)
+            ).require_identified()
         self.options = Options(
             model_regression=model_regression,
             model_propensity=model_propensity,
@@ -166,6 +179,7 @@ class DMLIDEstimator(CausalEstimator):
             event=event,
             horizon=horizon,
             cause=cause,
+            instrument=instrument,
         )
         self._first_fit_params = dict(fit_params or {})
         self._fit_params: dict[str, Any] = {}  # of the latest fit; DoWhy's refuters replay them
@@ -218,7 +232,7 @@ class DMLIDEstimator(CausalEstimator):
         if self._refit is None:
             query = with_selection(query, table)
         table = replace(table, has_all_codes=self._refit is not None, endings=endings_of(query))
-        study = open_study(query, table, options)
+        studies = Studies(query, table, options)
         counted: Any = given.get("freq_weight")
         if np.ndim(counted) == 0 and counted in query.graph.ancestors(query.outcomes):
             raise ValueError(f"freq_weight names {counted!r}, which is also a node of the graph.")
@@ -226,40 +240,47 @@ class DMLIDEstimator(CausalEstimator):
         self._fit_params = {
             k: v if np.ndim(v) == 0 else row_values(frame, k, v) for k, v in given.items()
         }
-        self.study, self._fitted_data = study, weakref.ref(data)
+        self._studies, self._fitted_data = studies, weakref.ref(data)
+        self.__dict__.pop("effect", None)
         self.set_effect_modifiers(None if self._refit else effect_modifier_names or None)
         return self
 
     def set_effect_modifiers(self, names: Any) -> None:
         """With None, conditional estimates use the modifiers that the graph suggests."""
-        self.study.query.require_baseline(frozenset(as_list(names)))
+        self._studies.query.require_baseline(frozenset(as_list(names)))
         self._effect_modifier_names = as_list(names)
         self.suggests_modifiers = names is None
 
-    def _study_of(self, data: pd.DataFrame | None) -> Study:
+    def _studies_of(self, data: pd.DataFrame | None) -> Studies:
         if data is not None and data is not (self._fitted_data and self._fitted_data()):
             self.fit(data, self._effect_modifier_names, **self._fit_params)
-        if not hasattr(self, "study"):
+        if not hasattr(self, "_studies"):
             raise ValueError("Call fit(data) first.")
-        return self.study
+        return self._studies
+
+    @property
+    def study(self) -> Study:
+        """That of the latest effect, or else of the query itself."""
+        studies = self._studies_of(None)
+        return self.effect.opened if hasattr(self, "effect") else studies.own
 
     @property
     def plan(self) -> Program:
         """What an average effect will fit: route, formula, models and the number of fits."""
-        return self._study_of(None).typical_program()
+        return self._studies_of(None).own.typical_program()
 
     def estimate_effect(
         self,
         data: pd.DataFrame | None = None,
         treatment_value: Any = 1,
-        control_value: Any = 0,
+        control_value: Any = UNSTATED,
         target_units: Any = "ate",
         confidence_intervals: bool | str | None = None,
     ) -> DMLIDEstimate:
         """Estimate one contrast. Data other than the fitted frame is fitted anew."""
         if isinstance(target_units, pd.DataFrame):
             target_units = graph_columns(target_units, self.query)
-        self.effect = Effect(self._study_of(data), control_value, treatment_value, target_units)
+        self.effect = self._studies_of(data).effect(control_value, treatment_value, target_units)
         self.update_input(treatment_value, self.effect.control_value, target_units)
         if confidence_intervals is not None:
             self._confidence_intervals = confidence_intervals
@@ -269,7 +290,7 @@ class DMLIDEstimator(CausalEstimator):
 
     def _do(self, x: Any, data_df: pd.DataFrame | None = None) -> float | Array:
         x = for_each_period(x, self.query)
-        study = self._study_of(data_df).for_values(x)
+        study = self._studies_of(data_df).total.for_values(x)
         result = study.run(Estimand([study.regime(x)], study.outcomes))
         if result.warning is not None:
             warnings.warn(result.warning, OverlapWarning, stacklevel=4)
@@ -284,14 +305,14 @@ class DMLIDEstimator(CausalEstimator):
     ) -> DMLIDEstimator:
         """An unfitted twin for a refuter, which shares settings but no data or models."""
         twin = copy.copy(self)
-        twin._refit = self._refit or Refit.of(self._study_of(None))
+        twin._refit = self._refit or Refit.of(self.study)
         twin._target_estimand, twin._fitted_data = identified_estimand, None
         twin._significance_test, twin._effect_strength_eval = (
             test_significance,
             evaluate_effect_strength,
         )
         twin._confidence_intervals = bool(confidence_intervals)
-        for fitted in ("study", "effect"):
+        for fitted in ("_studies", "effect"):
             twin.__dict__.pop(fitted, None)
         return twin
 
@@ -371,7 +392,7 @@ class DMLIDEstimator(CausalEstimator):
 def require_plain_adjustment(effect: Effect, analysis: str) -> None:
     """Refuse an analysis that knows only unweighted back-door averages of a 0/1 treatment."""
     study = effect.study
-    if not study.query.is_adjustment:
+    if not effect.query.is_adjustment:
         raise ValueError(
             f"{analysis} only has a meaning for a back-door adjustment, and this effect is "
             f"identified otherwise: {effect.plans[0].formula_text.splitlines()[0]}"

@@ -14,6 +14,7 @@ from dowhy.causal_identifier.identify_effect import EstimandType
 from ..graph.admg import Node, listing
 from ..identification.algorithm import Hedge
 from ..identification.formula import Expression, Term, parts
+from ..identification.paths import PathQuery
 from ..identification.printing import (
     LATEX,
     TEXT,
@@ -43,12 +44,32 @@ def as_list(names: Any) -> list[Node]:
 class DMLIDIdentifier:
     """Identify an effect with the complete DML-ID algorithm.
 
+    Parameters
+    ----------
+    estimand_type : "nonparametric-ate", "nonparametric-nde" or "nonparametric-nie"
+        The total effect, or its natural direct or indirect part.
+    mediators : list of names, optional
+        Those that split the effect. By default, all the observed ones.
+
     Examples
     --------
     >>> estimand = DMLIDIdentifier().identify_effect("X -> M -> Y; X <-> Y", "X", "Y")
     >>> estimand.identified
     True
     """
+
+    def __init__(self, estimand_type: Any = "nonparametric-ate", mediators: Any = None) -> None:
+        self.estimand_type, self.mediators = EstimandType(estimand_type), as_list(mediators)
+        if self.estimand_type is EstimandType.NONPARAMETRIC_CDE:
+            raise ValueError(
+                "A controlled direct effect is that of two treatments: make the mediator one of "
+                "them, and give it the same value in treatment_value and control_value."
+            )
+        if self.mediators and self.estimand_type is EstimandType.NONPARAMETRIC_ATE:
+            raise ValueError(
+                "mediators needs estimand_type='nonparametric-nde' or 'nonparametric-nie'. For "
+                "both parts at once, use estimate.mediation(through=...)."
+            )
 
     def identify_effect(
         self, graph: Any, action_nodes: Any, outcome_nodes: Any, observed_nodes: Any = None
@@ -57,6 +78,12 @@ class DMLIDIdentifier:
         dag = dag_of(graph)
         columns = list(dag) if observed_nodes is None else as_list(observed_nodes)
         query = Query.checked(dag, columns, as_list(action_nodes), as_list(outcome_nodes))
+        return self.estimand_of(query)
+
+    def estimand_of(self, query: Query) -> DMLIDEstimand:
+        if self.estimand_type is not EstimandType.NONPARAMETRIC_ATE:
+            is_direct = self.estimand_type is EstimandType.NONPARAMETRIC_NDE
+            query = PathQuery.of(query, self.mediators, is_direct)
         return DMLIDEstimand(self, query)
 
 
@@ -73,7 +100,7 @@ class DMLIDEstimand(Versioned, IdentifiedEstimand):
 
     def __init__(self, identifier: DMLIDIdentifier, query: Query) -> None:
         self.query = query
-        found = [f for f in query.marginals.values() if not isinstance(f, Hedge)]
+        found = [f for f in query.answers.values() if not isinstance(f, Hedge)]
         summed = {v for f in found for p in parts(f) if isinstance(p, Term) for v in p.summed}
         baseline = summed - query.graph.descendants(query.treatments)
         covariates = [node for node in query.observed if node in baseline - query.selected]
@@ -84,9 +111,10 @@ class DMLIDEstimand(Versioned, IdentifiedEstimand):
             identifier,
             list(query.treatments),
             list(query.outcomes),
-            estimand_type=EstimandType.NONPARAMETRIC_ATE,
-            estimands=dict.fromkeys(keys, entry if query.identified else None),
+            estimand_type=identifier.estimand_type,
+            estimands=dict.fromkeys(keys, entry if query.identified or query.instruments else None),
             backdoor_variables={key: list(covariates) for key in keys},
+            mediator_variables=list(query.graph.sorted(query.mediators)),
             default_backdoor_id=METHOD,
             identifier_method=METHOD,
         )
@@ -124,7 +152,7 @@ class DMLIDEstimand(Versioned, IdentifiedEstimand):
         return clone
 
     def _formulas(self) -> str:
-        return "\n\n".join(self._describe(y, result) for y, result in self.query.marginals.items())
+        return "\n\n".join(self._describe(y, result) for y, result in self.query.answers.items())
 
     def _describe(self, outcome: Node, result: Expression | Hedge) -> str:
         if isinstance(result, Hedge):
@@ -138,7 +166,8 @@ class DMLIDEstimand(Versioned, IdentifiedEstimand):
         context = (
             () if not query.given or query.selection is None else query.selection.context(outcome)
         )
-        return equations(formula, query.treatments, [outcome], notation, context)
+        mediators = query.graph.sorted(query.mediators)
+        return equations(formula, query.treatments, [outcome], notation, context, mediators)
 
     def _notes(self) -> Sequence[str]:
         query = self.query
@@ -170,7 +199,7 @@ class DMLIDEstimand(Versioned, IdentifiedEstimand):
 
     def _repr_latex_(self) -> str | None:
         lines = []
-        for outcome, result in self.query.marginals.items():
+        for outcome, result in self.query.answers.items():
             if isinstance(result, Hedge):
                 return None
             sides = self._sides(outcome, result, LATEX)

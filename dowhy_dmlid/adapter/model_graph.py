@@ -17,7 +17,7 @@ from ..graph.limits import checked_nesting
 from ..graph.marks import edge_mark
 from ..graph.matching import named_by_columns
 from ..graph.reading import as_dag, graph_text, is_text, read_graph
-from ..identification.query import UNUSED_INSTRUMENTS
+from ..identification.query import NAMED_INSTRUMENTS
 
 # DoWhy's parser takes seconds on more than this, and doubles its time with each level.
 _MOST_CHARACTERS_FOR_DOWHY, _MOST_NESTING_FOR_DOWHY = 20_000, 4
@@ -102,9 +102,9 @@ def _built_by_dowhy(model: CausalModel) -> nx.DiGraph:
     for _, attributes in graph.nodes(data=True):
         attributes.pop("observed", None)  # DoWhy's guess, not the user's mark
     instruments = getattr(model, "_instruments", None)
-    if instruments and model._common_causes:
-        graph.graph[UNUSED_INSTRUMENTS] = tuple(instruments)
-    elif instruments:  # nobody names an instrument for a treatment that is not confounded
+    graph.graph[NAMED_INSTRUMENTS] = tuple(instruments or ())
+    # Nobody names an instrument for a treatment that is not confounded.
+    if instruments and not model._common_causes:
         for ends in product(model._treatment, model._outcome):
             cause = "U({},{})".format(*ends)
             graph.add_node(cause, latent=True)

@@ -7,7 +7,7 @@ formula that kept its own names would ignore all of that, and pass every refuter
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,7 @@ class Refit:
     n_folds: int
     index: pd.Index  # of the rows that were first fitted
     codes: tuple[Node, ...]  # which they stay, whatever a simulation does to the evidence
+    instruments: tuple[Node, ...] = field(kw_only=True)  # which a placebo moves with the treatment
 
     @classmethod
     def of(cls, study: Study) -> Refit:
@@ -41,7 +42,8 @@ class Refit:
                 "Shuffling or sampling rows means nothing when each stands for many. Use "
                 "model.refute_estimate, which writes out the counts of freq_weight first."
             )
-        return cls(study.query, study.options.n_folds, study.table.index, study.table.codes)
+        given = study.options.n_folds, study.table.index, study.table.codes
+        return cls(study.query.asked, *given, instruments=instruments_of(study))
 
     def inputs(
         self,
@@ -85,6 +87,7 @@ class Refit:
 
     def _placebo(self, data: pd.DataFrame, frame: pd.DataFrame) -> dict[Node, Any]:
         treatments = self.query.treatments
+        treatments += self.instruments
         if len(treatments) == 1 and data[PLACEBO].nunique() > 1:
             return {treatments[0]: data[PLACEBO].array}
         # DoWhy draws all zeros for a float treatment, and only one column for several.
@@ -136,8 +139,13 @@ class CodedRefit(Refit):
     def _placebo(self, data: pd.DataFrame, frame: pd.DataFrame) -> dict[Node, Any]:
         drawn, treatments = data[PLACEBO].to_numpy(dtype=int), self.query.treatments
         if self.placebo_holds_rows:
+            treatments += self.instruments
             return {treatment: self.original[treatment].array[drawn] for treatment in treatments}
         return {treatments[0]: self.levels[treatments[0]][drawn].array}
+
+
+def instruments_of(study: Study) -> tuple[Node, ...]:
+    return () if study.query.asked is study.query else study.query.treatments
 
 
 def _adjusted(estimand: IdentifiedEstimand) -> set[Node]:

@@ -17,7 +17,7 @@ from ..graph.admg import listing
 from .estimate import DMLIDEstimate
 from .estimator import require_plain_adjustment
 from .identifier import DMLIDEstimand
-from .refitting import DUMMY_OUTCOME, PLACEBO, RANDOM_CAUSE, ROW, CodedRefit
+from .refitting import DUMMY_OUTCOME, PLACEBO, RANDOM_CAUSE, ROW, CodedRefit, instruments_of
 from .verma_refutation import VermaRefutation
 
 MOST_ROWS_WRITTEN_OUT = 10_000_000
@@ -40,6 +40,12 @@ def refute(
         raise ValueError(
             f"Refuters compare single numbers, but this estimate has {len(effect.outputs)}: "
             f"{listing(effect.output_index)}. Estimate one numeric or binary outcome at a time."
+        )
+    if instruments_of(effect.study) and method_name in (_CONFOUNDER, "verma_constraint"):
+        raise ValueError(
+            f"{method_name} does not apply among compliers, whose effect already allows for any "
+            "confounder of the treatment and the outcome. To test the instrument's own effects, "
+            "make it the treatment."
         )
     if method_name == "verma_constraint":
         return VermaRefutation(estimate, **options)
@@ -130,7 +136,9 @@ def _handed(
 
     if method_name == "placebo_treatment_refuter":
         placebo_type = getattr(options.get("placebo_type"), "value", options.get("placebo_type"))
-        several = len(query.treatments) > 1 or query.treatments[0] not in refit.levels
+        several = (
+            len(query.treatments + refit.instruments) > 1 or query.treatments[0] not in refit.levels
+        )
         if placebo_type == "permute" or (several and placebo_type in (None, "Random Data")):
             options["placebo_type"], estimand.treatment_variable = "permute", [ROW]
             refit = replace(refit, placebo_holds_rows=True)
@@ -151,7 +159,7 @@ def _handed(
 def _coded(estimate: DMLIDEstimate, code_outcome: bool) -> tuple[CodedRefit, dict[str, Any]]:
     """One row per unit, with discrete columns as integer codes, to which DoWhy adds no noise."""
     estimator = estimate.estimator
-    study, query = estimator.study, estimator.study.query
+    study, query = estimator.study, estimator.study.query.asked
     frame, units = study.table.frame(), study.table.units
     if units.n_rows > max(MOST_ROWS_WRITTEN_OUT, len(frame)):
         raise ValueError(
@@ -184,6 +192,7 @@ def _coded(estimate: DMLIDEstimate, code_outcome: bool) -> tuple[CodedRefit, dic
         pd.DataFrame(coded),
         levels,
         tuple(continuous),
+        instruments=instruments_of(study),
     )
     return refit, fit_params
 

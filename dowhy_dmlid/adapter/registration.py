@@ -13,11 +13,11 @@ from typing import Any
 
 import numpy as np
 from dowhy import CausalModel, causal_estimator
-from dowhy.causal_identifier.identify_effect import EstimandType
 
 from ..data.table import as_frame
 from ..estimation.program import Program
 from ..graph.admg import Node
+from ..interventions.regimes import UNSTATED
 from .estimate import DMLIDEstimate
 from .estimator import DMLIDEstimator
 from .identifier import METHOD, DMLIDEstimand, DMLIDIdentifier
@@ -71,18 +71,12 @@ def _taking_any_table(stock: Method) -> Method:
     return wrapper
 
 
-def _estimand(model: CausalModel, not_variables: Sequence[Node] = ()) -> DMLIDEstimand:
+def _estimand(
+    model: CausalModel, estimand_type: Any, not_variables: Sequence[Node] = ()
+) -> DMLIDEstimand:
+    identifier = DMLIDIdentifier(estimand_type or model._estimand_type)
     graph = model_graph(model, not_variables)
-    return DMLIDIdentifier().identify_effect(
-        graph, model._treatment, model._outcome, model._data.columns
-    )
-
-
-def _require_total_effect(estimand_type: Any) -> None:
-    if EstimandType(estimand_type) is not EstimandType.NONPARAMETRIC_ATE:
-        raise ValueError(
-            f"dmlid identifies total effects, not {EstimandType(estimand_type).value!r}."
-        )
+    return identifier.identify_effect(graph, model._treatment, model._outcome, model._data.columns)
 
 
 def _identify(
@@ -92,8 +86,7 @@ def _identify(
     proceed_when_unidentifiable: bool | None = None,
     optimize_backdoor: bool = False,
 ) -> DMLIDEstimand:
-    _require_total_effect(estimand_type or self._estimand_type)
-    estimand = _estimand(self)
+    estimand = _estimand(self, estimand_type)
     self.identifier = estimand.identifier
     return estimand
 
@@ -108,13 +101,13 @@ def _fitted(
         if query is cached.query and (not method_params or _same(method_params, cached._given)):
             return copy.copy(cached)
     if not isinstance(estimand, DMLIDEstimand):  # DoWhy's default estimand holds no graph
-        _require_total_effect(getattr(estimand, "estimand_type", None) or model._estimand_type)
+        kind = getattr(estimand, "estimand_type", None)
         if estimand is not None:
             estimand.set_identifier_method(METHOD)  # as DoWhy does; its refuters read it
         options = {**method_params, **(method_params.get("init_params") or {})}
         named = [*(options.get("fit_params") or {}).values()]
         named += [options.get("model_propensity"), options.get("event")]
-        estimand = _estimand(model, [name for name in named if isinstance(name, str | int)])
+        estimand = _estimand(model, kind, [name for name in named if isinstance(name, str | int)])
     estimator = DMLIDEstimator(estimand, **method_params)
     estimator._given = {
         k: dict(v) if isinstance(v, Mapping) else v for k, v in method_params.items()
@@ -132,7 +125,7 @@ def _estimate(
     self: CausalModel,
     identified_estimand: Any = None,
     method_name: str = METHOD,
-    control_value: Any = 0,
+    control_value: Any = UNSTATED,
     treatment_value: Any = 1,
     test_significance: Any = None,
     evaluate_effect_strength: bool = False,

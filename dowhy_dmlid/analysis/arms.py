@@ -47,8 +47,10 @@ def every_level(effect: Effect) -> Result:
 
 def along_doses(effect: Effect, values: Any) -> Result:
     table, (treatment, *others) = effect.study.table, effect.study.query.treatments
-    if others or not table[treatment].is_numeric:
-        raise NotEstimableError("A curve needs one numeric treatment. See estimate.means.")
+    if others or effect.query.mediators or not table[treatment].is_numeric:
+        raise NotEstimableError(
+            "A curve needs the total effect of one numeric treatment. See estimate.means."
+        )
     if values is None and table[treatment].levels:
         return every_level(effect)
     if values is None:

@@ -27,9 +27,8 @@ def weights_table(effect: Effect) -> pd.DataFrame:
     outcomes, names, columns, start = effect.estimand.outcomes, [], [], 0
     for arm in (0, 1):
         for outcome in outcomes:
-            names.append(
-                effect.describe_regime(arm) + f" for {outcome.nodes[0]}" * (len(outcomes) > 1)
-            )
+            regime = effect.arm_labels[-arm][1]
+            names.append(regime + f" for {outcome.nodes[0]}" * (len(outcomes) > 1))
             columns.append(start)
             start += len(outcome.outputs)
     weights = (

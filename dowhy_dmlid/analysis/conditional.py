@@ -16,7 +16,6 @@ from ..errors import NotEstimableError, OverlapWarning
 from ..estimands.target_table import TargetTable
 from ..graph.admg import Node, listing
 from ..inference.cate import ConditionalEffect, Split, fit_final_stage
-from ..inference.contrasts import Contrast
 from ..inference.influence import Allowance
 from ..interventions.level import Level
 from ..interventions.protocol import follows
@@ -84,7 +83,8 @@ def subgroup_effects(
     frames = []
     for k in np.setdiff1d(present, thin):
         splits = zip(result.influences, memberships, strict=True)
-        contrast = Contrast(result.means_of(arms.times(groups == k) for arms, groups in splits))
+        means = result.means_of(arms.times(groups == k) for arms, groups in splits)
+        contrast = replace(effect.contrast, arms=means)
         frames.append(contrast.table(index[[k] * len(effect.outputs)], level))
     table = pd.concat(frames)
     if len(effect.outputs) > 1:

@@ -153,7 +153,7 @@ def _influential_rows(effect: Effect) -> pd.DataFrame:
 
 def _verma(effect: Effect) -> VermaTest | None:
     result = effect.result
-    if len(effect.outputs) == 1 and result.program.score == "dml" and has_free_variables(result):
+    if len(effect.arm_labels) == 2 and result.program.score == "dml" and has_free_variables(result):
         with suppress(NotEstimableError):
             return verma_test(result)
     return None

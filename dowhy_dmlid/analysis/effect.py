@@ -16,7 +16,8 @@ from ..errors import NotEstimableError, OverlapWarning
 from ..estimands.estimand import Estimand
 from ..estimands.target_units import population_of
 from ..estimation.dispatch import progress, single_blas_thread
-from ..graph.admg import Node
+from ..graph.admg import Node, listing
+from ..identification.query import NAMED_INSTRUMENTS, Query
 from ..inference.contrasts import Contrast
 from ..interventions.protocol import Regime, describe, follows
 from ..interventions.regimes import control_for, for_each_period
@@ -29,41 +30,62 @@ class Effect:
     def __init__(
         self, study: Study, control_value: Any, treatment_value: Any, target_units: Any
     ) -> None:
-        self._opened, self._asked = study, (control_value, treatment_value, target_units)
-        self.control_value = control_for(control_value, treatment_value, study.query.treatments)
+        self.opened, self.asked = study, (control_value, treatment_value, target_units)
+        self.control_value = control_for(control_value, treatment_value, study.query, study.table)
         values = [for_each_period(v, study.query) for v in (self.control_value, treatment_value)]
         if not isinstance(target_units, str):
             study = study.including(study.query.graph.nodes - study.query.affected)
-        self.study = study = study.for_values(*values)
-        self.regimes = [study.regime(value) for value in values]
-        self.population = population_of(target_units, self.regimes, study.planner, study.table)
-        self.estimand = Estimand(
-            self.regimes, study.outcomes, self.population, treated=self.regimes[1]
-        )
+        self.study = study = study.including(self.query.mediators).for_values(*values)
+        arms = [study.regime(value) for value in values]
+        self.regimes = self._compared(arms)
+        self.population = population_of(target_units, arms, study.planner, study.table)
+        self.estimand = Estimand(self.regimes, study.outcomes, self.population, treated=arms[1])
         self.result = study.run(self.estimand)
         self.contrast = Contrast(self.result.means)
         self.outputs = self.estimand.outputs
         self.plans = self.result.program.plans or study.planner.first_plans()
         self._bootstraps: dict[tuple[int, float], Array] = {}
 
+    @property
+    def query(self) -> Query:
+        return self.opened.query
+
+    def _compared(self, arms: list[Regime]) -> list[Regime]:
+        return arms
+
+    @property
+    def with_arms(self) -> Effect:
+        """Itself, if it is the difference between two arms of one population."""
+        return self
+
     def under(self, study: Study) -> Effect:
         """The same question, put to another study."""
-        return type(self)(study, *self._asked)
+        return type(self)(study, *self.asked)
 
     def including(self, nodes: Sequence[Node]) -> Effect:
         """The same effect, in a study that can read these columns too."""
-        wider = self._opened.including(nodes)
-        return self if wider is self._opened else self.under(wider)
+        wider = self.opened.including(nodes)
+        return self if wider is self.opened else self.under(wider)
 
     @cached_property
     def exact(self) -> Effect:
         """The same effect, with each row's own outcome where a long table's were coarsened."""
-        return self if self._opened.exact is self._opened else self.under(self._opened.exact)
+        return self if self.opened.exact is self.opened else self.under(self.opened.exact)
 
     @property
     def notes(self) -> list[str]:
         """What the summary must say of the assumptions."""
-        return [*self.study.query.notes, *self.study.notes]
+        notes, instruments = (
+            [*self.query.notes, *self.study.notes],
+            self.query.dag.graph.get(NAMED_INSTRUMENTS),
+        )
+        if instruments and self.query is self.query.asked:
+            notes.append(
+                f"The instrument {listing(instruments)} went unused. The estimate adjusts for the "
+                "common causes, and takes them to be all that there are. To use it, ask for "
+                "target_units='compliers'."
+            )
+        return notes
 
     def ask(self, **changes: Any) -> Result:
         """The result of a related estimand. It warns of poor overlap, unless this one did."""
@@ -90,6 +112,22 @@ class Effect:
     def output_index(self) -> pd.Index:
         return pd.Index([output.label for output in self.outputs], name="outcome")
 
+    @property
+    def question(self) -> str:
+        return (
+            f"{self.query.title} on {listing(self.query.outcomes)} of {self.describe_regime(1)} "
+            f"against {self.describe_regime(0)}, over {self.population.label}"
+        )
+
+    @property
+    def arm_labels(self) -> list[tuple[str, str]]:
+        """The output and the regime of each row of ``arm_table``."""
+        return [
+            (output.label, describe(self.study.table, regime))
+            for regime in self.regimes
+            for output in self.estimand.outputs
+        ]
+
     def describe_regime(self, k: int) -> str:
         return describe(self.study.table, self.regimes[k])
 
@@ -99,10 +137,11 @@ class Effect:
 
     @property
     def compares_levels(self) -> bool:
-        return all(value.is_level for regime in self.regimes for value in regime.values())
+        values = (value for regime in self.regimes for value in regime.values())
+        return not self.query.mediators and all(value.is_level for value in values)
 
     def arm_table(self, level: float) -> pd.DataFrame:
-        return self.result.means.frame("mean", pd.RangeIndex(2 * len(self.outputs)), level)
+        return self.result.means.frame("mean", pd.RangeIndex(len(self.arm_labels)), level)
 
     def naive_difference(self) -> Array:
         """The difference in the outcome's observed means, with no adjustment."""
@@ -131,7 +170,7 @@ class Effect:
             rng, draws = np.random.default_rng(self.study.options.random_state), []
             with progress(n_draws, "Bootstrap") as bar:
                 for _ in range(n_draws):
-                    again = self.under(self._opened.resampled(rng, fraction))
+                    again = self.under(self.opened.resampled(rng, fraction))
                     draws.append(again.contrast.difference.value)
                     bar.update()
             gaps = draws - self.contrast.difference.value

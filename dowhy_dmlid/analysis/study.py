@@ -149,9 +149,13 @@ class Study:
 
     @cached_property
     def outcomes(self) -> list[Outcome]:
+        found = [
+            outcome_of(y, self.samples[0])
+            for y in self.query.outcomes[self.lifetimes is not None :]
+        ]
         if self.lifetimes is not None:
-            return [Risk.of(self.lifetimes, self.lifetimes.follow_up.horizon)]
-        return [outcome_of(y, self.samples[0]) for y in self.query.outcomes]
+            found.insert(0, Risk.of(self.lifetimes, self.lifetimes.follow_up.horizon))
+        return found
 
     @cached_property
     def lifetimes(self) -> Lifetimes | None:
@@ -189,7 +193,7 @@ class Study:
         quantities = quantities_of(estimand, self.planner)
         population = estimand.population
         nodes = estimand.modifiers.union(population.covariates, population.observed)
-        nodes = nodes.union(*(q.plan.types for q in quantities if q.plan is not None))
+        nodes = nodes.union(*(p.plan.types for q in quantities for p in (q, *q.anchors) if p.plan))
         samples = self._samples_with(nodes.difference(self.samples[0].nodes))
         own = list(dict.fromkeys(m for outcome in estimand.outcomes for m in outcome.own_models))
         given = estimand, quantities, samples, self.learners, self.options.score

@@ -40,8 +40,8 @@ def population_of(
         return replace(EVERYONE, label=f"{label} (ate)") if label else EVERYONE
     if name not in ("att", "atc", "overlap"):
         raise ValueError(
-            "target_units must be 'ate', 'att', 'atc', 'overlap', a function that selects rows, or "
-            f"a DataFrame of covariates, not {target_units!r}."
+            "target_units must be 'ate', 'att', 'atc', 'overlap', 'compliers', a function that "
+            f"selects rows, or a DataFrame of covariates, not {target_units!r}."
         )
     if not all(value.is_level for arm in arms for value in arm.values()):
         raise NotEstimableError(

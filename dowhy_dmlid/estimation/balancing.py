@@ -19,7 +19,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..graph.admg import Node
-from ..identification.formula import node_of
+from ..identification.formula import Mediated, node_of
 from ..inference.suspicion import Signs
 from ..planning.chain import Step
 from ..planning.variables import Kind
@@ -53,6 +53,8 @@ def is_balanced(term: TermCell, nuisances: Nuisances) -> bool:
     is_ours = learners.known is None and all(role.is_auto for role in learners.by_role.values())
     if not is_ours or sample.table.codes or any(step.moves for step in steps):
         return False
+    if any(isinstance(index, Mediated) for index in term.cell):
+        return False  # the arms of an indirect effect share their noise only as they are
     if not any(spec.inputs for step in steps for spec in step.entering):
         return False
     columns = [sample.table[v] for v in {v for m in term.chain.models() for v in m.inputs}]

@@ -17,7 +17,7 @@ from ..interventions.draw import Draw
 from ..interventions.level import Level
 from ..interventions.protocol import Intervention, Regime, describe, follows
 from ..learners.base import Gathered, Learner, Predictor, Task, in_chunks
-from ..learners.density_ratio import Surprise
+from ..learners.density_ratio import NoSurprise, Surprise
 from ..learners.table import class_table, mean_table
 from ..planning.chain import Classifier, DensityRatio, Model, Regression
 from .nuisances import Key, Nuisances
@@ -237,12 +237,15 @@ class SurpriseJob(Job):
     spec: DensityRatio
 
     def n_fits(self, sample: Sample) -> int:
-        return 2
+        return 0 if sample.table[self.spec.node].levels else 2
 
     def target(self, rows: Rows) -> Array | int:
         return rows.column(self.spec.node)
 
     def fit(self, learner: Learner, task: Task, nuisances: Nuisances, fold: int) -> Any:
+        column = nuisances.sample.table[self.spec.node]
+        if column.levels:
+            return NoSurprise.at(column.feature(held=True))
         return Surprise.of(task, str(self.spec.node))
 
     def describe(self, sample: Sample) -> str:
@@ -257,8 +260,9 @@ class RatioJob(SurpriseJob):
         return self.value.n_ratio_fits(sample, self.spec.node)
 
     def fit(self, learner: Learner, task: Task, nuisances: Nuisances, fold: int) -> Any:
-        surprise = nuisances.models[fold][self.spec]
-        return self.value.fit_ratio(learner, task, surprise, nuisances.sample, self.spec.node)
+        sample, surprise = nuisances.sample, nuisances.models[fold][self.spec]
+        rows = self.learnable(sample, sample.folds[fold][0])
+        return self.value.fit_ratio(learner, task, surprise, sample, self.spec.node, rows)
 
     @property
     def _trained_on(self) -> Intervention:

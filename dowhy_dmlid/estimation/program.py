@@ -59,8 +59,9 @@ class Program:
 
     @property
     def plans(self) -> list[Plan]:
-        """For each outcome that of the last regime, which says the most."""
-        return list({q.outcome: q.plan for q in self.quantities if q.plan is not None}.values())
+        """For each outcome the one that says the most: across worlds, or else the last regime's."""
+        plans = [(q.outcome, q.plan) for q in self.quantities if q.plan is not None]
+        return list(dict(sorted(plans, key=lambda pair: bool(pair[1].goal.mediators))).values())
 
     @property
     def route(self) -> str:
@@ -100,7 +101,7 @@ class Program:
         if self.score == "dml":  # the Verma test, which the summary reports, reads both ends
             drawn = ((q, v) for q in self.quantities if q.plan for v in q.plan.drawn)
             quantities += [replace(q, draws={v: end}) for q, v in drawn for end in ENDS]
-        terms = [term for quantity in quantities for _, term in quantity.cells()]
+        terms = [term for quantity in quantities for term in quantity.terms()]
         for term in terms if self.score != "ipw" else ():
             yield from self._regressions(term)
         for term in terms if self.score in ("dml", "ipw") else ():

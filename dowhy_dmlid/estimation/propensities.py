@@ -25,7 +25,7 @@ _IMPLAUSIBLE = 5.0  # standard errors
 
 def with_final_propensities(program: Program, nuisances: Nuisances) -> Nuisances:
     sample, found = nuisances.sample, dict[Classifier, Array]()
-    terms = (term for quantity in program.quantities for _, term in quantity.cells())
+    terms = (term for quantity in program.quantities for term in quantity.terms())
     specs = {spec for term in terms for step in term.chain.steps for spec in step.entering}
     for spec in specs.union(program.estimand.population.propensities):
         if program.learners.knows(spec):

@@ -34,7 +34,8 @@ class TermCell:
 class Quantity:
     """One outcome under one regime. Without a plan, each row scores its own outcome.
 
-    ``shares`` and ``draws`` replace the way in which free variables are pooled.
+    ``shares`` and ``draws`` replace the way in which free variables are pooled. The first of
+    the ``anchors`` is added to its scores, and the second taken off.
     """
 
     outcome: Outcome
@@ -43,13 +44,19 @@ class Quantity:
     shares: Mapping[Operation, Array] = field(default_factory=dict)
     draws: Mapping[Node, Intervention] = field(default_factory=dict)
 
+    anchors: tuple[Quantity, ...] = ()
+
     def cells(self) -> Iterator[tuple[Leaf, TermCell]]:
         if self.plan is None:
             return
         for leaf in self.plan.leaves:
             fixed = {**self.fixed, **{node: self.draws.get(node, CENTRAL) for node in leaf.drawn}}
             for cell in every_cell({index: self.plan.size(index) for index in leaf.axes}):
-                yield leaf, TermCell(leaf.chain, fixed | cell, self.outcome)
+                own = {i: value.given(cell.get(Natural(i))) for i, value in fixed.items()}
+                yield leaf, TermCell(leaf.chain, own | cell, self.outcome)
+
+    def terms(self) -> list[TermCell]:
+        return [term for part in (self, *self.anchors) for _, term in part.cells()]
 
 
 def quantities_of(estimand: Estimand, planner: Planner) -> list[Quantity]:
@@ -58,18 +65,21 @@ def quantities_of(estimand: Estimand, planner: Planner) -> list[Quantity]:
         estimand.population.observed,
     )
     planner.query.require_baseline(keep)
-    quantities = []
-    for regime, outcome in product(estimand.regimes, estimand.outcomes):
+
+    def quantity(regime: Regime, outcome: Outcome) -> Quantity:
         goal = replace(outcome.goal(planner.query.treatments), keep=keep)
         if len(outcome.outputs) > 1 and not goal.law:
             raise ValueError("A regression has one target: give an Outcome for each column.")
-        plan = _plan(goal, regime, observed, planner)
-        natural = {x: v.natural for x, v in regime.items() if v.natural is not None} | dict(
-            observed
-        )
-        fixed = dict([*regime.items(), *((Natural(x), v) for x, v in natural.items())])
-        quantities.append(Quantity(outcome, plan, fixed))
-    return quantities
+        fixed = {i: v for x, value in regime.items() for i, v in value.indexed(x).items()}
+        fixed |= {Natural(x): value for x, value in observed.items()}
+        return Quantity(outcome, _plan(goal, regime, observed, planner), fixed)
+
+    def anchored(regime: Regime, outcome: Outcome) -> Quantity:
+        others = zip(*(value.anchors for value in regime.values()), strict=False)
+        anchors = (quantity(dict(zip(regime, v, strict=True)), outcome) for v in others)
+        return replace(quantity(regime, outcome), anchors=tuple(anchors))
+
+    return [anchored(*pair) for pair in product(estimand.regimes, estimand.outcomes)]
 
 
 def _plan(goal: Goal, regime: Regime, observed: Regime, planner: Planner) -> Plan | None:
@@ -81,6 +91,6 @@ def _plan(goal: Goal, regime: Regime, observed: Regime, planner: Planner) -> Pla
     try:
         return planner.plan(replace(goal, among_observed=bool(observed)))
     except (NotIdentifiableError, NotEstimableError):
-        if [planner.type_of(x).n_levels for x in observed] == [2]:
+        if [planner.type_of(x).n_levels for x in observed] == [2] and not goal.mediators:
             return planner.plan(goal)  # then E[Y(0) 1{X=1}] = E[Y(0)] - E[Y 1{X=0}]
         raise

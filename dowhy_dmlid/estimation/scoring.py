@@ -50,7 +50,7 @@ def score(
     sample, mass = nuisances.sample, nuisances.sample.units.mass
     focus = weighting.rows > 0.05 * (mass @ weighting.rows**2) / (mass @ weighting.rows)
     presence = 1.0 * follows(sample, program.estimand.population.observed)
-    terms = [term for quantity in program.quantities for _, term in quantity.cells()]
+    terms = [term for quantity in program.quantities for term in quantity.terms()]
 
     def balances(term: TermCell) -> bool:
         return program.score == "dml" and program.balances and is_balanced(term, nuisances)
@@ -115,7 +115,7 @@ class _Sums:
     ) -> _Sums:
         """The two passes each give the quantity's terms next."""
         sample, outcome, plan = nuisances.sample, quantity.outcome, quantity.plan
-        sums, own = cls(quantity, len(sample)), presence
+        sums, own, mass = cls(quantity, len(sample)), presence, sample.units.mass
         if plan is not None:
             sums._add_formula(quantity, nuisances, focus, focus * presence, first, second)
             own = (presence - 1) * (not plan.goal.among_observed)
@@ -128,10 +128,19 @@ class _Sums:
             if counted.any() and np.ptp(values := seen[counted, k]) == 0:
                 sums.scores[:, k] = values[0] * presence
         sums.scores, sums.plug_in = (
-            outcome.in_users_units(values, presence, sample.units.mass)
-            for values in (sums.scores, sums.plug_in)
+            outcome.in_users_units(values, presence, mass) for values in (sums.scores, sums.plug_in)
         )
+        for sign, anchor in zip((1, -1), quantity.anchors, strict=False):
+            sums._add_anchor(sign, cls.of(anchor, nuisances, focus, presence, first, second))
         return sums
+
+    def _add_anchor(self, sign: int, other: _Sums) -> None:
+        self.scores += sign * other.scores
+        self.plug_in += sign * other.plug_in
+        self.weights += sign * other.weights
+        if other.signs is not None:
+            signs = other.signs.times(sign)
+            self.signs = signs if self.signs is None else self.signs + signs
 
     def _add_formula(
         self,

@@ -75,7 +75,9 @@ def _can_stack(job: RegressionJob, nuisances: Nuisances) -> bool:
     chain, table = job.term.chain, nuisances.sample.table
     arms = [len(table[node].levels) for node in job.spec.held]
     is_only = job.step == chain.first_fitted and job.is_of_raw_outcome and len(job.spec.inputs) > 1
-    return is_only and len(arms) == 1 and 1 < arms[0] <= _MOST_ARMS
+    return (
+        is_only and not chain.steps[job.step].moves and len(arms) == 1 and 1 < arms[0] <= _MOST_ARMS
+    )
 
 
 def _stacked(job: RegressionJob, nuisances: Nuisances) -> Nuisances:

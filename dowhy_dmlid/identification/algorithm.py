@@ -8,11 +8,24 @@ Q[C] stands for P(c | do(everything else)). With D the ancestors of Y once X is 
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import groupby
 
-from ..graph.admg import ADMG, Nodes
-from .formula import Expression, Indexes, Pool, Product, Ratio, Stage, Sum, Term, product
+from ..graph.admg import ADMG, Node, Nodes
+from .formula import (
+    Expression,
+    Indexes,
+    Mediated,
+    Pool,
+    Product,
+    Ratio,
+    Stage,
+    Sum,
+    Term,
+    product,
+    renamed,
+)
 from .terms import district_term, msbd_term, pruned
 
 
@@ -37,6 +50,13 @@ def identify(graph: ADMG, treatments: Nodes, outcomes: Nodes) -> Expression | He
     term = msbd_term(graph, treatments, outcomes)
     if term is not None:
         return term
+    return by_districts(graph, treatments, outcomes)
+
+
+def by_districts(
+    graph: ADMG, treatments: Nodes, outcomes: Nodes, mediated: Mapping[Node, Nodes] | None = None
+) -> Expression | Hedge:
+    """The districts of a treatment's ``mediated`` children read its second value."""
     relevant = graph.ancestors(outcomes, within=graph.nodes - treatments)
     factors = []
     for district in graph.districts(relevant):
@@ -44,7 +64,11 @@ def identify(graph: ADMG, treatments: Nodes, outcomes: Nodes) -> Expression | He
         if isinstance(factor, Hedge):
             return factor
         free = factor.indexes - district - graph.outside_parents(district)
-        factors.append(_pooled(graph, free, factor))
+        factor = _pooled(graph, free, factor)
+        for treatment, children in (mediated or {}).items():
+            if children & district:
+                factor = renamed(factor, treatment, Mediated(treatment))
+        factors.append(factor)
     return _marginal(graph, product(factors), relevant - outcomes)
 
 

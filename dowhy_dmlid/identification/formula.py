@@ -30,12 +30,22 @@ class Natural:
         return f"{self.node}'"
 
 
-Index = Hashable  # a node, or the Natural value of one
+@dataclass(frozen=True)
+class Mediated:
+    """A second assigned value of a treatment, which only the paths through some mediators read."""
+
+    node: Node
+
+    def __str__(self) -> str:
+        return f"{self.node}*"
+
+
+Index = Hashable  # a node, or the Natural or the Mediated value of one
 Indexes = frozenset[Index]
 
 
 def node_of(index: Index) -> Node:
-    return index.node if isinstance(index, Natural) else index
+    return index.node if isinstance(index, Natural | Mediated) else index
 
 
 @dataclass(frozen=True)
@@ -154,6 +164,30 @@ def parts(expression: Expression) -> list[Expression]:
     return list(seen)
 
 
+def renamed(expression: Expression, old: Index, new: Index) -> Expression:
+    """With ``new`` wherever ``old`` is not a local name."""
+
+    def swapped(indexes: tuple[Index, ...]) -> tuple[Index, ...]:
+        return tuple(new if index == old else index for index in indexes)
+
+    found: dict[Expression, Expression] = {}
+    for part in parts(expression):
+        if old not in part.indexes:
+            found[part] = part
+        elif isinstance(part, Term):
+            stages = (Stage(swapped(s.sets), swapped(s.pinned), s.summed) for s in part.stages)
+            found[part] = Term(tuple(stages))
+        else:
+            found[part] = _rebuilt(part, [found[operand] for operand in operands(part)])
+    return found[expression]
+
+
+def _rebuilt(part: Product | Ratio | Sum | Pool, inner: list[Expression]) -> Expression:
+    if isinstance(part, Product):
+        return Product(tuple(inner))
+    return Ratio(*inner) if isinstance(part, Ratio) else type(part)(part.over, *inner)
+
+
 def spelled_out(expression: Expression, arranged: Callable[[Term], Term]) -> Expression:
     """The same formula with every sum but that over a term's leading covariates made explicit."""
     rewritten: dict[Expression, Expression] = {}
@@ -165,10 +199,6 @@ def spelled_out(expression: Expression, arranged: Callable[[Term], Term]) -> Exp
             pinned = (Stage(stage.sets, stage.summed + stage.pinned) for stage in stages[leading:])
             term, over = Term((*stages[:leading], *pinned)), Term(stages[leading:]).summed
             rewritten[part] = Sum(over, term) if over else term
-        elif isinstance(part, Product):
-            rewritten[part] = Product(tuple(inner))
-        elif isinstance(part, Ratio):
-            rewritten[part] = Ratio(*inner)
         else:
-            rewritten[part] = type(part)(part.over, *inner)
+            rewritten[part] = _rebuilt(part, inner)
     return rewritten[expression]

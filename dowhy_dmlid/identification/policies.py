@@ -8,29 +8,37 @@ import networkx as nx
 
 from ..errors import NotEstimableError, NotIdentifiableError
 from ..graph.admg import ADMG, Node, Nodes, listing
-from .formula import Term
+from .formula import Natural, Term
 from .terms import msbd_term, split_term
 
 
-def shift_term(graph: ADMG, shifted: Nodes, outcomes: Nodes, keep: Nodes) -> Term:
-    """A term for treatments moved from their natural values.
-
-    That needs the joint law of the natural values and the outcomes under intervention.
-    """
-    names = listing(graph.sorted(shifted))
+def shift_term(graph: ADMG, shifted: Nodes, outcomes: Nodes, keep: Nodes) -> Term | None:
+    """One adjustment for treatments that all move at once, none a cause of another."""
     term = msbd_term(graph, shifted, outcomes, keep)
-    if term is not None and sum(bool(stage.sets) for stage in term.stages) <= 1:
-        severed = graph.cut(out_of=shifted)
-        history = {v for stage in term.stages[:-1] for v in (*stage.summed, *stage.pinned)}
-        apart = all(graph.descendants([x]) & shifted == {x} for x in shifted)
-        if apart and not severed.m_connected(shifted, history) & (outcomes - history):
-            return term
-    if len(shifted) > 1:
+    if term is None or sum(bool(stage.sets) for stage in term.stages) > 1:
+        return None
+    history = {v for stage in term.stages[:-1] for v in (*stage.summed, *stage.pinned)}
+    apart = all(graph.descendants([x]) & shifted == {x} for x in shifted)
+    tied = graph.cut(out_of=shifted).m_connected(shifted, history) & (outcomes - history)
+    return term if apart and not tied else None
+
+
+def natural_term(
+    graph: ADMG,
+    treatments: Nodes,
+    outcomes: Nodes,
+    keep: Nodes,
+    mediated: Mapping[Node, Nodes] | None,
+) -> Term:
+    """The joint law of a treatment's natural value and the outcomes under intervention."""
+    names = listing(graph.sorted(treatments))
+    if len(treatments) > 1:
         raise NotEstimableError(
-            f"Shifting {names} together needs one back-door adjustment for all of them, with none "
-            "a cause of another. What can work here: a Shift of one, with Shift(0) for the others."
+            f"Moving {names} from their natural values needs the sequential back-door criterion, "
+            "with no hidden common cause of one and a later one. What can work here: a move of "
+            "one, with Shift(0) for the others."
         )
-    term = split_term(graph, shifted, outcomes, keep, observed=True)
+    term = split_term(graph, treatments, outcomes, keep, True, mediated, Natural)
     if term is None:
         raise NotIdentifiableError(
             f"The effect of shifting {names} is not identifiable from this graph, although that of "

@@ -11,6 +11,7 @@ from ..graph.admg import Node, listing
 from .formula import (
     Expression,
     Index,
+    Mediated,
     Natural,
     Pool,
     Product,
@@ -78,11 +79,16 @@ def equations(
     outcomes: Sequence[Node],
     notation: Notation = TEXT,
     context: Sequence[Node] = (),
+    mediators: Sequence[Node] = (),
 ) -> list[tuple[str, str]]:
     """The sides of the formula's equation, then of the definition of each part that it names."""
     writer = _Writer(formula, notation, context)
     scope = {node: notation.name(node) for node in (*treatments, *outcomes)}
-    do = notation.do.format(writer.names(treatments, scope))
+    scope |= {Mediated(node): f"{scope[node]}*" for node in treatments}
+    held = [
+        f"{notation.name(m)}({writer.names(map(Mediated, treatments), scope)})" for m in mediators
+    ]
+    do = notation.do.format(", ".join([writer.names(treatments, scope), *held]))
     left = writer.probability(writer.names(outcomes, scope), [do, *writer.context])
     right = writer.write(formula, scope)
     sets = [

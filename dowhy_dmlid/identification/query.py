@@ -16,7 +16,7 @@ from .formula import Expression, Pool, Term, parts
 from .selection import Selection
 from .terms import effective_treatments
 
-UNUSED_INSTRUMENTS = "unused_instruments"  # an attribute of the graph
+NAMED_INSTRUMENTS = "named_instruments"  # an attribute of a graph that DoWhy drew from lists
 # And those of a graph that was built from a long table:
 BY_PERIOD = "by_period"  # for each treatment, the node that each of the table's names means then
 DROPOUT = "dropout"  # the nodes whose only holes are those of units that left
@@ -106,6 +106,20 @@ class Query:
         return NONE if self.selection is None else self.selection.given
 
     @property
+    def asked(self) -> Query:
+        """The user's own, if this one stands in for it."""
+        return self
+
+    @property
+    def mediators(self) -> Nodes:
+        """Those by which the effect is split, if it is."""
+        return NONE
+
+    @property
+    def title(self) -> str:
+        return "Effect"
+
+    @property
     def is_plain(self) -> bool:
         """Whether it asks for a total effect in one graph, of rows that were not filtered."""
         return not self.selected
@@ -124,6 +138,11 @@ class Query:
     def marginals(self) -> dict[Node, Expression | Hedge]:
         """Each outcome by itself, which can be identified where the joint law is not."""
         return {y: self._formula(frozenset([y])) for y in self.outcomes}
+
+    @property
+    def answers(self) -> dict[Node, Expression | Hedge]:
+        """For each outcome, the formula on which the question turns."""
+        return self.marginals
 
     @cached_property
     def joint(self) -> Expression | Hedge:
@@ -170,7 +189,7 @@ class Query:
 
     @property
     def identified(self) -> bool:
-        return not any(isinstance(result, Hedge) for result in self.marginals.values())
+        return not any(isinstance(result, Hedge) for result in self.answers.values())
 
     @property
     def unreached(self) -> list[Node]:
@@ -187,7 +206,7 @@ class Query:
         return held == [set(self.treatments)]
 
     def require_identified(self) -> None:
-        for outcome, result in self.marginals.items():
+        for outcome, result in self.answers.items():
             if isinstance(result, Hedge):
                 raise NotIdentifiableError(self.explain(result, [outcome]))
 
@@ -214,12 +233,15 @@ class Query:
         if len(self.hidden) * len(self.dag) <= _SMALL_SEARCH and self.identifying_measurements:
             ways = (" and ".join(map(str, nodes)) for nodes in self.identifying_measurements)
             lines.append(f"Measuring {', or '.join(ways)} would make it identifiable.")
-        instruments = self._instruments(outcomes)
-        if instruments:
+        if instruments := self.instruments:
             verb = "is an instrument" if len(instruments) == 1 else "are instruments"
+            choice = f", method_params={{'instrument': {instruments[0]!r}}}" * (
+                len(instruments) > 1
+            )
             lines.append(
-                f"{listing(instruments)} {verb}. IV methods can use that, but they need further "
-                "assumptions, such as linearity or monotonicity, that a graph does not state."
+                f"{listing(instruments)} {verb}. Under monotonicity, that gives the effect among "
+                "compliers: estimate_effect(method_name='dmlid', "
+                f"target_units='compliers'{choice})."
             )
         return "\n".join(lines)
 
@@ -240,13 +262,22 @@ class Query:
             hidden = fewer if suffices(fewer) else hidden
         return alone or [hidden]
 
-    def _instruments(self, outcomes: Sequence[Node]) -> tuple[Node, ...]:
-        """Causes of a treatment that, given the confounders, touch the outcome only through it."""
+    @cached_property
+    def excluded_causes(self) -> Nodes:
+        """The treatments' causes that reach the outcomes only through them."""
         graph = self.graph
-        severed = graph.cut(out_of=self.treatments)
-        confounders = severed.ancestors(outcomes) - graph.descendants(self.treatments)
-        causes = graph.outside_parents(frozenset(self.treatments)) - confounders
-        return graph.sorted(causes - severed.m_connected(outcomes, confounders - set(outcomes)))
+        around = graph.ancestors(self.outcomes, within=graph.nodes.difference(self.treatments))
+        return graph.ancestors(self.treatments) - around - self.affected - self.selected
+
+    @cached_property
+    def instruments(self) -> tuple[Node, ...]:
+        """Those of them with identifiable effects, short of any that act only through another."""
+        graph, (x, *others), found = self.graph, (*self.treatments, *self.outcomes), list[Node]()
+        for z in reversed(graph.sorted(self.excluded_causes)) if len(others) == 1 else ():
+            if z in graph.ancestors([x], within=graph.nodes.difference(found)):
+                effects = (identify(graph, frozenset([z]), frozenset([v])) for v in (x, *others))
+                found += [] if any(isinstance(effect, Hedge) for effect in effects) else [z]
+        return graph.sorted(found)
 
     def effect_modifiers(self) -> list[Node]:
         """DoWhy's default modifiers, without its search over paths and without hidden nodes."""

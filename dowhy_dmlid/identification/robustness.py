@@ -22,7 +22,9 @@ def added_confounders(query: Query) -> Iterator[tuple[Node, Node, str]]:
     """
     query.require_identified()
     if not query.is_plain:
-        raise ValueError("added_confounders() needs one graph, with no selection.")
+        raise ValueError(
+            "added_confounders() needs a total effect in one graph, with no selection."
+        )
     graph = query.graph.subgraph(query.graph.ancestors(query.outcomes))
     if len(graph.order) > MOST_NODES:
         raise ValueError(

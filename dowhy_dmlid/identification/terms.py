@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from ..graph.admg import ADMG, NONE, Node, Nodes
-from .formula import Index, Natural, Stage, Term, node_of
+from .formula import Index, Mediated, Natural, Stage, Term, node_of
 
 
 def effective_treatments(graph: ADMG, treatments: Nodes, outcomes: Nodes) -> Nodes:
@@ -19,15 +19,19 @@ def msbd_term(
     outcomes: Nodes,
     keep: Nodes = NONE,
     reads: Mapping[Node, Nodes] | None = None,
+    moved: Nodes = NONE,
 ) -> Term | None:
     """P(outcomes | do(treatments)) by the sequential back-door criterion, if that holds.
 
     The history of each treatment is the largest that could help, so no subsets are searched.
     The baseline variables ``keep`` are forced into the first history. A treatment in ``reads`` is
-    set by a rule on those of its parents, so it keeps their edges when it is intervened on.
+    set by a rule on those of its parents, so it keeps their edges when it is intervened on. One
+    that is ``moved`` from its natural value keeps all its edges, and the term draws that value.
     """
     reads = reads or {}
-    relevant = graph.cut(into=treatments & graph.nodes).with_parents(reads).ancestors(outcomes)
+    relevant = (
+        graph.cut(into=treatments & graph.nodes - moved).with_parents(reads).ancestors(outcomes)
+    )
     sequence = graph.sorted(treatments & relevant)
     history = NONE
     stages: list[Stage] = []
@@ -39,12 +43,13 @@ def msbd_term(
         if added or graph.parents[treatment] or graph.siblings[treatment]:
             later = sequence[k + 1 :]
             rules = {x: reads[x] - {treatment} for x in later if x in reads}
-            cut = graph.cut(into=later, out_of=[treatment]).with_parents(rules)
+            cut = graph.cut(into=set(later) - moved, out_of=[treatment]).with_parents(rules)
             added &= cut.ancestors(outcomes | keep | history | {treatment})
             history |= added
             if cut.m_connected([treatment], history) & (outcomes - history):
                 return None
         stages.append(_stage(graph, sequence[:k][-1:], added, outcomes))
+        stages += [Stage(pinned=(Natural(treatment),))] * (k > 0 and treatment in moved)
         history |= {treatment}
     stages.append(_stage(graph, sequence[-1:], outcomes - history, outcomes))
     return pruned(graph, stages, keep.union(*(reads.get(x, NONE) for x in sequence)))
@@ -57,13 +62,20 @@ def district_term(graph: ADMG, district: Nodes) -> Term:
 
 
 def split_term(
-    graph: ADMG, treatments: Nodes, outcomes: Nodes, keep: Nodes = NONE, observed: bool = False
+    graph: ADMG,
+    treatments: Nodes,
+    outcomes: Nodes,
+    keep: Nodes = NONE,
+    observed: bool = False,
+    mediated: Mapping[Node, Nodes] | None = None,
+    second: Callable[[Node], Index] = Mediated,
 ) -> Term | None:
     """The edge g-formula, in which each district reads a treatment as assigned or as natural.
 
     Summed over the natural values, it is P(outcomes | do(treatments)). With ``observed`` it is
     the joint law of the outcomes under intervention and the treatments without it. There is no
-    such term if a district would have to read one treatment both ways.
+    such term if a district would have to read one treatment both ways. A treatment's ``mediated``
+    children read its ``second`` value.
     """
     if not observed:
         treatments = effective_treatments(graph, treatments, outcomes)
@@ -77,12 +89,14 @@ def split_term(
         reading: dict[Node, Index] = {}
         for treatment in treatments:
             children = graph.children[treatment] & district
+            own = (mediated or {}).get(treatment, NONE)
+            wanted = {second(treatment) if c in own else treatment for c in children & intervened}
             if treatment in district or children & untouched:
-                if children & intervened:
-                    return None
-                reading[treatment] = Natural(treatment)
-            elif children:
-                reading[treatment] = treatment
+                wanted.add(Natural(treatment))
+            if len(wanted) > 1:
+                return None
+            if wanted or children:
+                reading[treatment] = wanted.pop() if wanted else treatment
         readings.update(dict.fromkeys(district, reading))
     natural = frozenset(x for x in treatments if observed or graph.siblings[x])
     return pruned(graph, _schedule(graph, treatments, natural, outcomes, readings), keep)

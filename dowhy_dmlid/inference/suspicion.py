@@ -46,6 +46,10 @@ class Signs:
     def __add__(self, other: Signs) -> Signs:
         return Signs(*(getattr(self, f.name) + getattr(other, f.name) for f in fields(self)))
 
+    def times(self, sign: int) -> Signs:
+        signed = sign * self.shift, sign * self.adjustment, sign * self.instability
+        return Signs(*signed, self.agreement, self.say)
+
     def through(self, slopes: Array, mass: Array) -> Signs:
         """In the columns that depend on this term by ``slopes``, which may differ between rows."""
         mean, size = (np.average(s, 0, mass[: len(slopes)]) for s in (slopes, np.abs(slopes)))

@@ -16,7 +16,7 @@ from ..data.sample import Sample
 from ..data.table import Table
 from ..errors import NotEstimableError
 from ..graph.admg import Node, listing
-from ..identification.formula import Index, node_of
+from ..identification.formula import Index, Natural, node_of
 from ..identification.query import Query
 from ..learners.base import Learner, Task
 from ..learners.density_ratio import DensityRatioModel, Surprise, fit_density_ratio
@@ -72,6 +72,19 @@ class Intervention(ABC):
         """The goal, with whatever it asks of the graph beyond what a constant does."""
         return goal
 
+    def indexed(self, node: Node) -> dict[Index, Intervention]:
+        """What it gives to each index by which a formula can name the treatment."""
+        return {node: self} if self.natural is None else {node: self, Natural(node): self.natural}
+
+    def given(self, natural: Intervention | None) -> Intervention:
+        """For the units with this natural level, where a formula runs through those."""
+        return self
+
+    @property
+    def anchors(self) -> tuple[Intervention, ...]:
+        """None, or two with the same true mean. The first's score less the second's is added."""
+        return ()
+
     def displacement(self, mean: float) -> float:
         """How far it moves the average of a continuous treatment, for the unadjusted effect."""
         return 0.0
@@ -85,7 +98,13 @@ class Intervention(ABC):
         return 1
 
     def fit_ratio(
-        self, learner: Learner, task: Task, surprise: Surprise, sample: Sample, node: Node
+        self,
+        learner: Learner,
+        task: Task,
+        surprise: Surprise,
+        sample: Sample,
+        node: Node,
+        rows: Array,
     ) -> DensityRatioModel:
         """The density of the column's marginal law over its density given the task's inputs."""
         drawn = sample.marginal(node).drawn(1, 1)[: len(task.target)]
@@ -136,29 +155,28 @@ class Movement(Intervention):
         return self.moved(sample.data(node, rows))
 
     def check(self, table: Table, node: Node) -> None:
-        if self == self.natural:
-            return
-        marginal = table.marginal(node)
-        outside = marginal.shares @ ~marginal.holds(self.moved(marginal.values))
-        if outside > _MOST_MOVED_OUTSIDE:
-            low, high = marginal.values[[0, -1]]
-            raise NotEstimableError(
-                f"{self!r} takes {outside:.0%} of the rows out of the range of {node}, {low:.4g} "
-                f"to {high:.4g}. Choose a smaller move, or compare two values."
-            )
+        if self != self.natural:
+            require_within_range(repr(self), table, node, self.moved(table[node].data))
 
     def acts_on(self, goal: Goal, node: Node, query: Query) -> bool:
         return self != self.natural and node in query.graph.ancestors(goal.outcomes)
 
     def condition(self, goal: Goal, node: Node, query: Query) -> Goal:
-        acts = self.acts_on(goal, node, query)
-        return replace(goal, shifted=goal.shifted | {node}) if acts else goal
+        if self.acts_on(goal, node, query):
+            return replace(goal, shifted=goal.shifted | {node})
+        return replace(goal, treatments=tuple(x for x in goal.treatments if x != node))
 
     def displacement(self, mean: float) -> float:
         return float(self.moved(np.array(mean))) - mean
 
     def fit_ratio(
-        self, learner: Learner, task: Task, surprise: Surprise, sample: Sample, node: Node
+        self,
+        learner: Learner,
+        task: Task,
+        surprise: Surprise,
+        sample: Sample,
+        node: Node,
+        rows: Array,
     ) -> DensityRatioModel:
         return fit_density_ratio(learner, task, surprise, self.moved(task.target))
 
@@ -176,11 +194,22 @@ Regime = Mapping[Node, Intervention]  # also any inputs that are held instead of
 Cell = Mapping[Index, Intervention]  # a value for each index of a term
 
 
+def require_within_range(name: str, table: Table, node: Node, moved: Array) -> None:
+    marginal = table.marginal(node)
+    outside = np.average(~marginal.holds(moved), weights=table.units.counts)
+    if outside > _MOST_MOVED_OUTSIDE:
+        low, high = marginal.values[[0, -1]]
+        raise NotEstimableError(
+            f"{name} takes {outside:.0%} of the rows out of the range of {node}, {low:.4g} to "
+            f"{high:.4g}. Choose a smaller move, or compare two values."
+        )
+
+
 def follows(sample: Sample, regime: Regime, rows: Array | slice = slice(None)) -> Array:
     """Which rows were seen to take the regime's values, of the variables that have levels."""
     found = sample.source[rows] >= 0
     for node, value in regime.items():
-        if sample.table[node].levels:
+        if sample.table[node].levels and value.natural is None:
             took = sample.data(node, rows) == value.values(sample, node, rows)
             found &= took | sample.ended([node], rows)
     return found

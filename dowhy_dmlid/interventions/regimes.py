@@ -11,13 +11,16 @@ import pandas as pd
 
 from ..arrays import Array
 from ..data.columns import holds_times
+from ..data.marginal import Marginal
 from ..data.table import Table
 from ..errors import NotEstimableError
 from ..graph.admg import Node, Nodes, listing
 from ..identification.policies import with_rules
 from ..identification.query import BY_PERIOD, Query
+from ..planning.variables import Kind
 from .dose import Dose
 from .level import Level
+from .own_value import applied_to_own
 from .protocol import Intervention, Movement, Regime
 from .rule import Rule, applied
 from .shift import Shift
@@ -46,18 +49,38 @@ def for_each_period(value: Any, query: Query) -> Any:
     return {x: v.renamed(names[x]) if isinstance(v, Rule) else v for x, v in given.items()}
 
 
-def control_for(control_value: Any, treatment_value: Any, treatments: Sequence[Node]) -> Any:
-    """Against a movement such as a shift, DoWhy's default control of 0 is the natural course."""
-    treated, control = (by_treatment(v, treatments) for v in (treatment_value, control_value))
-    moves = all(isinstance(value, Movement) for value in treated.values())
-    zeros = all(isinstance(value, Real) and value == 0 for value in control.values())
-    return treated[treatments[0]].natural if moves and zeros else control_value
+class _Unstated(int):
+    """DoWhy's default control of 0, told apart from a 0 that the user typed."""
+
+
+UNSTATED = _Unstated(0)
+
+
+def _reads_itself(value: Any, x: Node) -> bool:
+    return isinstance(value, Rule) and x in value.inputs
+
+
+def control_for(control_value: Any, treatment_value: Any, query: Query, table: Table) -> Any:
+    """Against a move from the natural value, DoWhy's default control of 0 is the natural course."""
+    treated = by_treatment(for_each_period(treatment_value, query), query.treatments)
+    control = by_treatment(control_value, query.treatments)
+    if not all(isinstance(value, Real) and value == 0 for value in control.values()):
+        return control_value
+    for x, value in treated.items():
+        if isinstance(value, Movement):
+            control[x] = value.natural
+        elif _reads_itself(value, x) and (control_value is UNSTATED or not table[x].levels):
+            control[x] = Shift(0)
+    if len(values := set(control.values())) > 1:
+        return control
+    return values.pop() if values != {0} else 0 if control_value is UNSTATED else control_value
 
 
 def counts_to_move(values: Sequence[Any], treatments: Sequence[Node], table: Table) -> Nodes:
     """The treatments with levels that these values need as numbers."""
-    given = (pair for value in values for pair in by_treatment(value, treatments).items())
+    given = [pair for value in values for pair in by_treatment(value, treatments).items()]
     moved = [x for x, value in given if isinstance(value, Movement) and value != value.natural]
+    moved += [x for x, v in given if _reads_itself(v, x) and table[x].kind is Kind.COUNTABLE]
     for x in moved:
         if not table[x].is_numeric or len(table[x].levels) in (1, 2):
             raise NotEstimableError(
@@ -74,12 +97,7 @@ def rule_inputs(values: Sequence[Any], treatments: Sequence[Node]) -> list[Node]
 
 def regime_of(value: Any, query: Query, table: Table) -> Regime:
     given = by_treatment(value, query.treatments)
-    if len({isinstance(value, Movement) for value in given.values()}) > 1:
-        raise NotEstimableError(
-            f"{value!r} shifts some treatments and sets others. What can work: a Shift for each "
-            "of them, with Shift(0) for those left as they are, or a value for each."
-        )
-    reads = {x: frozenset(v.inputs) for x, v in given.items() if isinstance(v, Rule)}
+    reads = {x: frozenset(v.inputs) - {x} for x, v in given.items() if isinstance(v, Rule)}
     for name in frozenset().union(*reads.values()) - query.graph.nodes:
         raise ValueError(f"The rule's input {name!r} must be an observed node of the graph.")
     regime: dict[Node, Intervention] = {}
@@ -103,6 +121,8 @@ def _intervention(
         )
     if isinstance(value, Intervention):
         return value
+    if _reads_itself(value, x):
+        return applied_to_own(value, column, table)
     if isinstance(value, Rule):
         return applied(value, column, table, earlier)
     if column.levels:
@@ -112,6 +132,28 @@ def _intervention(
             f"The treatment {x!r} is continuous: give a number or a Shift, not {value!r}."
         )
     return Dose(float(value))
+
+
+def is_a_move(value: Any) -> bool:
+    return isinstance(value, Movement)
+
+
+def instrument_values(table: Table, node: Node, asked: Any) -> tuple[Any, Any]:
+    """Its lowest and highest level, or for a quantity a shift: the one ``asked``, or a small one."""
+    column = table[node]
+    if is_a_move(asked):
+        return 0, asked
+    if column.kind is not Kind.DISCRETE:
+        marginal = Marginal(column.values_at(), table.units.counts / table.units.n_rows, 0)
+        low, high = marginal.quantile(np.array([0.1, 0.9]))
+        step = np.diff(marginal.values).min() if column.levels else 0
+        return 0, Shift(float(f"{max((high - low) / 20, step):.2g}"))
+    if len(column.levels) > 2 and not column.is_numeric:
+        raise NotEstimableError(
+            f"The instrument {node!r} has {len(column.levels)} labels in no order. Merge them into "
+            "two: those that favour the treatment, and the rest."
+        )
+    return column.levels[0], column.levels[-1]
 
 
 def typical_regimes(query: Query, table: Table, shifted: Nodes) -> list[Regime]:

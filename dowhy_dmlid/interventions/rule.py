@@ -1,4 +1,4 @@
-"""A level of a discrete treatment, chosen for each unit from what is known before."""
+"""A treatment chosen for each unit from what is known before."""
 
 from __future__ import annotations
 
@@ -24,14 +24,16 @@ from .protocol import Intervention, Regime
 
 @dataclass(frozen=True, init=False)
 class Rule:
-    """A policy that sets a discrete treatment from earlier variables.
+    """A policy that sets a treatment from earlier variables, or from its own natural value.
 
     Parameters
     ----------
     function : callable
-        Takes a DataFrame with the columns ``inputs``, and returns a level for each of its rows.
+        Takes a DataFrame with the columns ``inputs``, and returns a value for each of its rows.
     inputs : name or list of names
-        Nodes of the graph. An earlier treatment among them holds its assigned value.
+        Nodes of the graph. An earlier treatment among them holds its assigned value, and
+        the rule's own treatment the value that it would have had. A continuous treatment must be
+        among them.
 
     Examples
     --------
@@ -84,37 +86,51 @@ class AppliedRule(Intervention):
 def applied(rule: Rule, column: Column, table: Table, earlier: Regime) -> AppliedRule:
     if not column.levels:
         raise NotEstimableError(
-            f"A Rule sets a discrete treatment, and {column.name!r} is continuous. What can work: "
-            "a number or a Shift, or levels declared with the option variable_types."
+            f"{column.name!r} is continuous, so a Rule must read its own value too. What else can "
+            "work: a number or a Shift, or levels declared with the option variable_types."
         )
     table.require_usable(rule.inputs)
+    earlier = {x: value for x, value in earlier.items() if value.natural is None}
     rows, reads = table.frame(rule.inputs), set(rule.inputs).difference(earlier)
     for node in set(earlier).intersection(rule.inputs):
         value, levels = earlier[node], table[node].levels
         assigned = np.full(len(rows), value.values(whole_table(table), node, slice(None)))
         rows[node] = pd.Index(levels)[assigned] if levels else assigned
         reads |= value.reads if isinstance(value, AppliedRule) else set()
+    codes = chosen(column, rule, rows)
+    return AppliedRule(codes, sha256(codes.tobytes()).digest(), rule.inputs, frozenset(reads))
+
+
+def chosen(column: Column, rule: Rule, rows: pd.DataFrame) -> Array:
+    """The rule's values, as the column's ``data`` holds them."""
     order = np.random.default_rng(0).permutation(len(rows))
     shuffled = rows.iloc[order].set_axis(rows.index)
-    codes = _chosen_levels(column, rule, rows)
-    if not np.array_equal(_chosen_levels(column, rule, shuffled), codes[order]):
+    found = _evaluated(column, rule, rows.copy())
+    if not np.array_equal(_evaluated(column, rule, shuffled), found[order]):
         raise ValueError(
             f"The rule for {column.name!r} must depend on its inputs alone: not on chance, the "
             "order of the rows, or other columns."
         )
-    return AppliedRule(codes, sha256(codes.tobytes()).digest(), rule.inputs, frozenset(reads))
+    return found
 
 
-def _chosen_levels(column: Column, rule: Rule, rows: pd.DataFrame) -> Array:
-    chosen = rule.function(rows)
-    if isinstance(chosen, pd.Series) and len(chosen) == len(rows):
-        chosen = chosen if chosen.index.equals(rows.index) else chosen.reindex(rows.index)
-    if np.shape(chosen) not in ((), (len(rows),), (len(rows), 1)):
+def _evaluated(column: Column, rule: Rule, rows: pd.DataFrame) -> Array:
+    found = rule.function(rows)
+    if isinstance(found, pd.Series) and len(found) == len(rows):
+        found = found if found.index.equals(rows.index) else found.reindex(rows.index)
+    if np.shape(found) not in ((), (len(rows),), (len(rows), 1)):
         raise ValueError(
             f"The rule for {column.name!r} must return one level for each of the {len(rows)} rows, "
-            f"but returned the shape {np.shape(chosen)}."
+            f"but returned the shape {np.shape(found)}."
         )
-    chosen = np.broadcast_to(np.ravel(chosen), len(rows))
-    positions, levels = pd.factorize(chosen, use_na_sentinel=False)
+    found = np.broadcast_to(np.ravel(found), len(rows))
+    if not column.levels:
+        numbers = pd.to_numeric(pd.Series(found), errors="coerce").to_numpy(dtype=float)
+        if not np.isfinite(numbers).all():
+            raise ValueError(
+                f"The rule for {column.name!r} must return a finite number for each row."
+            )
+        return numbers
+    positions, levels = pd.factorize(found, use_na_sentinel=False)
     advice = "the rule returned it, and must return one of them"
     return np.array([column.code_of(level, advice) for level in levels.tolist()])[positions]

@@ -59,7 +59,13 @@ class Shift(Movement):
         return 1 + (stretch(self.delta, spread, len(sample.folds[0][0])) > 1)
 
     def fit_ratio(
-        self, learner: Learner, task: Task, surprise: Surprise, sample: Sample, node: Node
+        self,
+        learner: Learner,
+        task: Task,
+        surprise: Surprise,
+        sample: Sample,
+        node: Node,
+        rows: Array,
     ) -> DensityRatioModel:
         is_short = self.n_ratio_fits(sample, node) > 1
         return fit_shift_ratio(learner, task, surprise, self.delta, is_short)

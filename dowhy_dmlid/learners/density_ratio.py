@@ -12,7 +12,7 @@ import numpy as np
 
 from ..arrays import Array
 from .auto import AutoLearner
-from .base import Classifier, Feature, Learner, Predictor, Task
+from .base import Classifier, Constant, Feature, Learner, Predictor, Task
 
 _MOST_ROWS = 100_000
 _LEAST_SHIFT = 0.7  # in mean absolute residuals
@@ -47,6 +47,24 @@ class Surprise:
         standard = (values - self.centre(history)) / spread
         relative = spread / self.usual_spread
         return [values, standard, standard / relative, np.log(relative), *history]
+
+
+@dataclass(frozen=True)
+class NoSurprise(Surprise):
+    """For a variable with levels, which the classifier sees as they are."""
+
+    feature: Feature
+
+    @classmethod
+    def at(cls, feature: Feature) -> NoSurprise:
+        return cls(Constant(0), Constant(1), 1.0, feature.name, feature)
+
+    @property
+    def features(self) -> list[Feature]:
+        return [self.feature]
+
+    def columns(self, values: Array, history: Sequence[Array]) -> list[Array]:
+        return [values.astype(np.intp), *history]
 
 
 @dataclass(frozen=True)

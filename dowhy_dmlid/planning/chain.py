@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -120,6 +120,10 @@ class Layout:
     connected: Callable[[Node, set[Node]], set[Node]]
     inputs: Arrange  # as ``arrange``, with any stand-ins in place
     shifted: Nodes = NONE
+    reads: Mapping[Node, Nodes] = field(default_factory=dict)  # by the rules of those
+
+    def is_moved(self, index: Index) -> bool:
+        return node_of(index) in self.shifted or self.is_continuous(node_of(index))
 
 
 def chain_of(term: Term, layout: Layout) -> Chain:
@@ -154,7 +158,8 @@ def chain_of(term: Term, layout: Layout) -> Chain:
 
     def move(index: Index) -> Move:
         node = node_of(index)
-        ratio = DensityRatio(node, layout.inputs(layout.connected(node, history - {node})))
+        inputs = layout.connected(node, history - {node}) | layout.reads.get(node, NONE)
+        ratio = DensityRatio(node, layout.inputs(inputs))
         previous, readings[node] = readings.get(node), index
         history.add(node)
         held.add(node)
@@ -163,14 +168,15 @@ def chain_of(term: Term, layout: Layout) -> Chain:
     steps = []
     for k, (stage, pinned) in enumerate(zip(term.stages, pins, strict=True)):
         history.update(layout.shifted.intersection(stage.sets))
-        moves = tuple(move(i) for i in stage.sets if layout.is_continuous(node_of(i)))
-        discrete = tuple(i for i in stage.sets if not layout.is_continuous(node_of(i)))
+        moves = tuple(move(i) for i in stage.sets if layout.is_moved(i))
+        discrete = tuple(i for i in stage.sets if not layout.is_moved(i))
         nodes = [node_of(index) for index in discrete]
         switched = [node for node in nodes if node in history]
         entering = classifiers("propensity", [*switched, *(v for v in nodes if v not in switched)])
         before = arrange(history - held)
         drawn = classifiers("regression", [node_of(index) for index in pinned])
-        integrates = bool(stage.summed) if k + 1 < len(pins) else outcome is not None
+        draws = stage.summed or natural.intersection(stage.pinned)
+        integrates = bool(draws) if k + 1 < len(pins) else outcome is not None
         is_last = k + 1 == len(pins) and outcome is not None
         inputs = layout.connected(outcome, history) if is_last else history
         regression = Regression(targets[k], layout.inputs(inputs), arrange(held & inputs), later[k])

@@ -14,6 +14,7 @@ from ..identification.formula import (
     Expression,
     Index,
     Indexes,
+    Mediated,
     Natural,
     Pool,
     Product,
@@ -118,7 +119,9 @@ def circuit_of(formula: Expression, regime: Indexes, layout: Layout) -> Circuit:
     def in_order(indexes: Iterable[Index]) -> Axes:
         wanted = set(indexes)
         nodes = layout.arrange({node_of(index) for index in wanted})
-        return tuple(i for node in nodes for i in (node, Natural(node)) if i in wanted)
+        return tuple(
+            i for node in nodes for i in (node, Natural(node), Mediated(node)) if i in wanted
+        )
 
     def contract(sources: Sequence[Operation], over: Iterable[Index] = ()) -> Operation:
         axes = {index for source in sources for index in source.axes}.difference(over)

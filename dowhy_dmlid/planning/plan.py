@@ -28,7 +28,8 @@ class Goal:
     Row scores must also hold given the variables ``keep``. With ``among_observed``, only
     the units that were seen to take given treatment values count, and the others score zero.
     The treatments in ``shifted`` move from their natural values, and those in ``reads`` are set by
-    rules on the variables given there.
+    rules on the variables given there. Those in ``folded`` move by a map that has no inverse. Paths
+    through the ``mediators`` read a second value of each treatment.
     """
 
     treatments: tuple[Node, ...]
@@ -38,6 +39,8 @@ class Goal:
     among_observed: bool = False
     shifted: Nodes = NONE
     reads: tuple[tuple[Node, Nodes], ...] = ()
+    folded: Nodes = NONE
+    mediators: Nodes = NONE
 
     @property
     def mean_of(self) -> Node | None:
@@ -101,13 +104,20 @@ class Plan:
     @property
     def formula_text(self) -> str:
         goal = self.goal
-        sides = equations(self.formula, goal.treatments, goal.outcomes, context=self.context)
+        mediators = sorted(goal.mediators, key=str)
+        asked = self.formula, goal.treatments, goal.outcomes
+        sides = equations(*asked, context=self.context, mediators=mediators)
+        sides += [(f"{x}*", "the control") for x in goal.treatments if mediators]
         sides += [
             (str(x), f"{x}' as moved, averaged over the natural value {x}'")
             for x in goal.treatments
             if x in goal.shifted
         ]
-        sides += [(str(x), f"rule({listing(sorted(v, key=str))})") for x, v in goal.reads]
+        sides += [
+            (str(x), f"rule({listing(sorted(v, key=str))})")
+            for x, v in goal.reads
+            if x not in goal.shifted
+        ]
         return as_text(sides)
 
     def describe(self) -> str:

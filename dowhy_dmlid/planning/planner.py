@@ -38,5 +38,8 @@ class Planner:
         except NotEstimableError:
             for x in (x for x in self.query.effective if self.type_of(x).kind is Kind.CONTINUOUS):
                 with suppress(NotIdentifiableError):
-                    return [self.plan(replace(goal, shifted=frozenset([x]))) for goal in self.goals]
+                    return [
+                        self.plan(replace(goal, treatments=(x,), shifted=frozenset([x])))
+                        for goal in self.goals
+                    ]
             raise

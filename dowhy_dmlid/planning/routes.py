@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from functools import partial
 
 from ..errors import NotEstimableError, NotIdentifiableError
-from ..graph.admg import ADMG, Node, Nodes, listing
+from ..graph.admg import ADMG, NONE, Node, Nodes, listing
 from ..identification.algorithm import Hedge, identify
 from ..identification.formula import (
     Expression,
+    Mediated,
     Natural,
     Sum,
     Term,
@@ -18,7 +19,8 @@ from ..identification.formula import (
     parts,
     spelled_out,
 )
-from ..identification.policies import rule_term, shift_term
+from ..identification.paths import identify_paths, mediated_children
+from ..identification.policies import natural_term, rule_term, shift_term, with_rules
 from ..identification.query import Query
 from ..identification.terms import effective_treatments, hoisted, msbd_term, split_term
 from .chain import Layout
@@ -127,6 +129,11 @@ class _Routes:
     def __post_init__(self) -> None:
         self.treatments = frozenset(self.goal.treatments)
         self.outcomes = frozenset(self.goal.outcomes)
+        asked = self.query.graph, self.treatments, self.outcomes, self.goal.mediators
+        mediated = mediated_children(*asked) if self.goal.mediators else None
+        if isinstance(mediated, Hedge):
+            raise NotIdentifiableError(mediated.reason)
+        self.mediated = mediated
 
     def candidates(self, route: str) -> Iterator[Plan]:
         if self.goal.among_observed:
@@ -135,14 +142,11 @@ class _Routes:
         graph, keep = self.query.graph, self.goal.keep
         effective = effective_treatments(graph, self.treatments, self.outcomes)
         doses = graph.sorted(filter(self._is_continuous, effective))
-        term: Term | None
         if self.goal.shifted or self.goal.reads or doses:
-            term = self._policy_term(doses)
-            single = "split" if any(isinstance(index, Natural) for index in term.heads) else "msbd"
-            if route in ("auto", single):
-                yield self._plan(single, term)
+            plan = self._moving() if self.goal.shifted else self._plan("msbd", self._setting(doses))
+            yield from [plan] if route in ("auto", plan.route) else []
             return
-        if route in ("auto", "msbd"):
+        if route in ("auto", "msbd") and not self.mediated:
             term = msbd_term(graph, self.treatments, self.outcomes, keep)
             if term is not None:
                 yield self._plan("msbd", term)
@@ -151,7 +155,7 @@ class _Routes:
         if route in ("auto", "formula") and not keep:
             yield self._plan("formula", formula)
         if route in ("auto", "split"):
-            term = split_term(graph, self.treatments, self.outcomes, keep)
+            term = split_term(graph, self.treatments, self.outcomes, keep, mediated=self.mediated)
             if term is not None:
                 natural = tuple(
                     Natural(x) for x in self.goal.treatments if Natural(x) in term.heads
@@ -166,10 +170,38 @@ class _Routes:
     def _is_continuous(self, node: Node) -> bool:
         return self.type_of(node).kind is Kind.CONTINUOUS
 
-    def _policy_term(self, doses: Sequence[Node]) -> Term:
+    def _moving(self) -> Plan:
+        graph, goal, asked = self.query.graph, self.goal, (self.outcomes, self.goal.keep)
+        fixed = (self.treatments & graph.ancestors(self.outcomes)) - goal.shifted
+        if doses := graph.sorted(filter(self._is_continuous, fixed)):
+            self._setting(doses)
+        treatments, reads, term = goal.shifted | fixed, dict(goal.reads), None
+        if not (self.mediated or fixed or reads):
+            term = shift_term(graph, treatments, *asked)
+        if not (self.mediated or term):
+            term = msbd_term(with_rules(graph, reads), treatments, *asked, reads, goal.shifted)
+        if term is not None:
+            return self._plan("msbd", term)
+        term = natural_term(graph, treatments, *asked, self.mediated)
+        if not goal.folded:
+            return self._plan("split", term)
+        (x,) = goal.folded
+        if self._is_continuous(x):
+            raise NotEstimableError(
+                f"On this graph a rule's weights must trace each moved {x} back to its natural "
+                "value. What can work: a rule that is a straight line in it and reads nothing "
+                f"else, or a few levels, declared with variable_types={{{x!r}: 'discrete'}}."
+            )
+        return self._plan("split", Sum((Natural(x),), term), moves=False)
+
+    def _setting(self, doses: Sequence[Node]) -> Term:
         graph, goal = self.query.graph, self.goal
-        if goal.shifted:
-            return shift_term(graph, goal.shifted, self.outcomes, goal.keep)
+        if self.mediated:
+            raise NotEstimableError(
+                "Direct and indirect effects need levels, rules on baseline covariates, or a "
+                "Shift against the natural course. For a continuous treatment, give "
+                "treatment_value=Shift(delta)."
+            )
         if not doses:
             return rule_term(graph, self.treatments, self.outcomes, goal.keep, dict(goal.reads))
         term = msbd_term(graph, self.treatments, self.outcomes, goal.keep)
@@ -187,8 +219,8 @@ class _Routes:
 
     def _identified_formula(self) -> Expression:
         query, goal = self.query, self.goal
-        if goal.keep:
-            result = identify(query.graph, self.treatments, self.outcomes | goal.keep)
+        if goal.keep or goal.mediators:
+            result = self._identify(query.graph, self.outcomes | goal.keep)
         else:
             result = query.joint if len(goal.outcomes) > 1 else query.marginals[goal.outcomes[0]]
         if not isinstance(result, Hedge):
@@ -201,7 +233,7 @@ class _Routes:
 
     def _among_observed(self) -> Plan:
         graph, keep = self.query.graph, self.goal.keep
-        term = split_term(graph, self.treatments, self.outcomes, keep, observed=True)
+        term = split_term(graph, self.treatments, self.outcomes, keep, True, self.mediated)
         if term is None:
             raise NotIdentifiableError(
                 f"The effect on {listing(self.goal.outcomes)} among units with an observed value "
@@ -210,8 +242,12 @@ class _Routes:
             )
         return self._plan("split", term)
 
+    def _identify(self, graph: ADMG, outcomes: Nodes) -> Expression | Hedge:
+        asked = graph, self.treatments & graph.nodes, outcomes
+        return identify_paths(*asked, self.goal.mediators) if self.mediated else identify(*asked)
+
     def _identify_in(self, graph: ADMG) -> Expression | None:
-        result = identify(graph, self.treatments & graph.nodes, self.outcomes)
+        result = self._identify(graph, self.outcomes)
         return None if isinstance(result, Hedge) else result
 
     def _grown(self, graph: ADMG, context: Nodes) -> Nodes:
@@ -234,7 +270,7 @@ class _Routes:
         graph = graph.given(context)
         formula = self._identify_in(graph)
         projected: list[Node] = []
-        tried = set(self.treatments | self.outcomes)
+        tried = set(self.treatments | self.outcomes | self.goal.mediators)
         while formula is not None:
             plan = self._plan("context", formula, arranged, projected)
             yield plan
@@ -266,9 +302,12 @@ class _Routes:
         formula: Expression,
         context: tuple[Node, ...] = (),
         projected: Sequence[Node] = (),
+        moves: bool = True,
     ) -> Plan:
+        """Without ``moves``, the formula runs through a moved treatment's natural levels."""
         goal = self.goal
-        natural = map(Natural, self.treatments if goal.among_observed else goal.shifted)
+        shifted = goal.shifted if moves else NONE
+        natural = map(Natural, self.treatments if goal.among_observed else shifted)
         layout = Layout(
             goal.mean_of,
             context,
@@ -276,12 +315,15 @@ class _Routes:
             self._is_continuous,
             self._connected,
             self._inputs,
-            goal.shifted,
+            shifted,
+            dict(goal.reads),
         )
         compiled = formula
         if self.plugin:
             compiled = spelled_out(formula, partial(hoisted, self.query.graph, context))
-        circuit = circuit_of(compiled, self.treatments.union(natural), layout)
+        circuit = circuit_of(
+            compiled, self.treatments.union(natural, map(Mediated, self.treatments)), layout
+        )
         used = {*goal.keep, *context}
         for part in parts(formula):
             if isinstance(part, Term):

@@ -15,7 +15,6 @@ from ..analysis.quantiles import quantile_table
 from .curve_panels import dose_panel, quantile_panel, survival_panel
 from .documents import number
 from .figures import BLUE, GREY, ORANGE, new_figure, wrapped
-from .summary import question_of
 
 _MOST_WEIGHTS = 6
 _MOST_SUBGROUPS = 30
@@ -29,8 +28,8 @@ def plot_effect(
     level: float,
 ) -> Any:
     labels = effect.output_index
-    prefixes = [f"{label} with " * (len(labels) > 1) for label in labels]
-    arms = [prefix + effect.describe_regime(k) for k in (0, 1) for prefix in prefixes]
+    is_alone = len(effect.arm_labels) == 2
+    arms = [regime if is_alone else f"{label} with {regime}" for label, regime in effect.arm_labels]
     percent = f", with {100 * level:g}% intervals" * ("ci_lower" in effects)
     panels: list[Callable[[Any], None]] = [
         partial(_intervals, f"Arms{percent}", effect.arm_table(level).dropna(axis=1), arms, None),
@@ -42,10 +41,12 @@ def plot_effect(
                 dose_panel, effect, means_table(along_doses(effect, None), level).dropna(axis=1)
             )
         )
-    if effect.study.lifetimes is not None and effect.study.options.score == "dml":
+    if effect.study.lifetimes is not None and is_alone and effect.study.options.score == "dml":
         panels.append(partial(survival_panel, effect, level))
     if quantiles is not None and quantiles is not False:
-        panels.append(partial(quantile_panel, effect, quantile_table(effect, quantiles, level)))
+        panels.append(
+            partial(quantile_panel, effect, quantile_table(effect.with_arms, quantiles, level))
+        )
     if subgroups is not None:
         shown = subgroups[:_MOST_SUBGROUPS]
         title = "Effect by subgroup" + f" (the first {len(shown)})" * (len(shown) < len(subgroups))
@@ -63,7 +64,7 @@ def plot_effect(
         for k, panel in enumerate(panels):
             is_alone = k == len(panels) - 1 and k % 2 == 0
             panel(figure.add_subplot(grid[k // 2, slice(None) if is_alone else k % 2]))
-        figure.suptitle(wrapped(question_of(effect), 110), fontsize=11)
+        figure.suptitle(wrapped(effect.question, 110), fontsize=11)
     return figure
 
 
@@ -80,7 +81,11 @@ def _intervals(
     if reference is not None:
         axes.axvline(reference, color=GREY, linewidth=0.8, linestyle=":")
     if "ci_lower" in table:
-        axes.hlines(places, table["ci_lower"], table["ci_upper"], color=BLUE, linewidth=2)
+        for row, ends in enumerate(table[["ci_lower", "ci_upper"]].to_numpy()):
+            if np.isinf(ends).any():
+                axes.axhline(row, color=BLUE, linewidth=2)
+            else:
+                axes.hlines(row, *ends, color=BLUE, linewidth=2)
     axes.plot(values, places, "o", color=BLUE)
     for value, place in zip(values, places, strict=True) if len(table) <= 8 else ():
         axes.annotate(

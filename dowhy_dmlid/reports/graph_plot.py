@@ -39,7 +39,7 @@ def plot_query(query: Query) -> Any:
         raise ValueError(
             f"{len(graph.order)} nodes are too many to draw: the limit is {MOST_NODES}."
         )
-    hedge = next((r for r in query.marginals.values() if isinstance(r, Hedge)), Hedge(NONE, NONE))
+    hedge = next((r for r in query.answers.values() if isinstance(r, Hedge)), Hedge(NONE, NONE))
     labels = {node: wrapped(node, _LABEL_WIDTH) for node in graph.order}
     longest = max(len(line) for label in labels.values() for line in label.splitlines())
     pitch = np.array([1.1 + 0.085 * longest, _ROW_HEIGHT])

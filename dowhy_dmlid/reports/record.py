@@ -18,15 +18,14 @@ def record_of(effect: Effect, effects: pd.DataFrame, level: float, flags: Mappin
     study, units = effect.study, effect.study.table.units
     settings = {name: getattr(study.options, name) for name in OPTION_NAMES}
     settings["cv"] = study.options.n_folds if isinstance(settings["cv"], list) else settings["cv"]
-    arms = effect.arm_table(level).assign(
-        regime=np.repeat([effect.describe_regime(k) for k in (0, 1)], len(effect.outputs)),
-        outcome=np.tile(effect.output_index, 2),
-    )
+    labels, regimes = zip(*effect.arm_labels, strict=True)
+    arms = effect.arm_table(level).assign(regime=regimes, outcome=labels)
     record = {
         "version": __version__,
         "question": {
-            "treatments": study.query.treatments,
-            "outcomes": study.query.outcomes,
+            "treatments": study.query.asked.treatments,
+            "outcomes": study.query.asked.outcomes,
+            "effect": study.query.title,
             "control": effect.describe_regime(0),
             "treatment": effect.describe_regime(1),
             "population": effect.population.label,

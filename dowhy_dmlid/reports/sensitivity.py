@@ -15,7 +15,7 @@ from .figures import BLUE, ORANGE, new_figure
 
 
 class Sensitivity(Report):
-    """How far an omitted confounder could move an adjusted effect.
+    """How far an omitted confounder could move an effect.
 
     Attributes
     ----------
@@ -27,10 +27,23 @@ class Sensitivity(Report):
         The strength ``cf_y = cf_d`` at which a bound reaches ``null_hypothesis``.
     robustness_value_ci : float
         The strength at which a confidence limit does.
+    cf_y, cf_d : float
+        The confounder's strength, as given or as benchmarked.
+    e_value, e_value_ci : float or None
+        For a risk, the least risk ratio that a confounder must have with both of its effects to
+        explain away the ratio, and its confidence limit.
     """
 
     def __init__(
-        self, moments: Estimates, cf_y: float, cf_d: float, rho: float, level: float, null: float
+        self,
+        moments: Estimates,
+        cf_y: float,
+        cf_d: float,
+        rho: float,
+        level: float,
+        null: float,
+        story: str,
+        e_values: tuple[float, float] | None,
     ) -> None:
         shares: dict[str, object] = {"cf_y": cf_y, "cf_d": cf_d, "confidence_level": level}
         for name, share in shares.items():
@@ -40,6 +53,8 @@ class Sensitivity(Report):
             raise ValueError(f"rho is a correlation, so it lies from -1 to 1, unlike {rho!r}.")
         self._model = model = BiasBounds(moments, rho, level)
         self.cf_y, self.cf_d, self.null_hypothesis = cf_y, cf_d, null
+        self._story = story
+        self.e_value, self.e_value_ci = (None, None) if e_values is None else e_values
         self.bounds = tuple(model.bounds(cf_y, cf_d).value.tolist())
         self.confidence_bounds = tuple(model.limits(cf_y, cf_d).tolist())
         self.robustness_value = model.robustness_value(null, with_noise=False)
@@ -49,7 +64,8 @@ class Sensitivity(Report):
         bounds, limits = (
             " to ".join(map(number, b)) for b in (self.bounds, self.confidence_bounds)
         )
-        return "Sensitivity to an omitted confounder", [
+        blocks = [
+            self._story,
             f"If it explains {self.cf_y:.1%} of the outcome's residual variance and "
             f"{self.cf_d:.1%} of the weights' variation, the effect of "
             f"{number(self._model.moments.value[0])} could be {bounds} ({limits} with one-sided "
@@ -58,6 +74,12 @@ class Sensitivity(Report):
             f"effect to {self.null_hypothesis:g}, and {self.robustness_value_ci:.1%} to bring the "
             "confidence limit there.",
         ]
+        if self.e_value is not None:
+            blocks.append(
+                f"E-value: {self.e_value:.3g} for the risk ratio, and {self.e_value_ci:.3g} for "
+                "its confidence limit."
+            )
+        return "Sensitivity to an omitted confounder", blocks
 
     def plot(self) -> Any:
         """Contours of the bound that moves toward the null. Returns a matplotlib Figure."""

@@ -10,16 +10,8 @@ import pandas as pd
 from ..analysis.diagnostics import Diagnostics
 from ..analysis.effect import Effect
 from ..graph.admg import listing
-from ..identification.query import UNUSED_INSTRUMENTS
 from ..planning.plan import ROUTES
 from .documents import Alert, Block, Report, Verbatim, number
-
-
-def question_of(effect: Effect) -> str:
-    return (
-        f"Effect on {listing(effect.study.query.outcomes)} of {effect.describe_regime(1)} against "
-        f"{effect.describe_regime(0)}, over {effect.population.label}"
-    )
 
 
 def summary_of(effect: Effect, effects: pd.DataFrame, level: float) -> list[Block]:
@@ -40,11 +32,6 @@ def summary_of(effect: Effect, effects: pd.DataFrame, level: float) -> list[Bloc
         blocks.append(
             f"The graph alone makes the effect on {listing(query.unreached)} zero: no directed "
             f"path leads there from {listing(query.treatments)}. The data has no say in that."
-        )
-    if instruments := query.dag.graph.get(UNUSED_INSTRUMENTS):
-        blocks.append(
-            f"The instrument {listing(instruments)} went unused. The estimate adjusts for the "
-            "common causes, and takes them to be all that there are."
         )
     if "std_error" not in effects:
         blocks.append("This score has only the bootstrap: ask for confidence_intervals=True.")
@@ -77,7 +64,7 @@ def summary_of(effect: Effect, effects: pd.DataFrame, level: float) -> list[Bloc
 def _table(effect: Effect, effects: pd.DataFrame, level: float) -> pd.DataFrame:
     labels = effect.output_index
     arms = effect.arm_table(level).rename(columns={"mean": "effect"})
-    names = [f"{label} with {effect.describe_regime(k)}" for k in (0, 1) for label in labels]
+    names = [f"{label} with {regime}" for label, regime in effect.arm_labels]
     rows = pd.concat([arms, effects]).set_axis([*names, *(f"Effect on {y}" for y in labels)])
     table = pd.DataFrame({"estimate": rows["effect"].map(number)})
     if "std_error" in effects:

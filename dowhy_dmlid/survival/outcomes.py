@@ -22,7 +22,7 @@ from .lifetimes import Lifetimes
 
 def hazard_inputs(query: Query, table: Table, event: Node) -> dict[Exit, list[Node]]:
     """Events read what the graph ties to the outcome. Censoring may depend on any node."""
-    graph, (time, *others) = query.graph, query.outcomes
+    graph, (time, *others) = query.graph, query.asked.outcomes
     if others:
         raise ValueError("With an event there is one outcome: the follow-up time.")
     if event in query.treatments or event == time:
