@@ -14,13 +14,16 @@ from . import datasets
 from ._version import __version__
 from .adapter.estimate import DMLIDEstimate
 from .adapter.estimator import DMLIDEstimator
+from .adapter.explore import explore
 from .adapter.identifier import DMLIDEstimand, DMLIDIdentifier
 from .adapter.longitudinal import longitudinal
+from .adapter.possible import possible_effects
 from .adapter.registration import plan, register
 from .adapter.verma_refutation import VermaRefutation
 from .analysis.verma import VermaTest
 from .errors import NotEstimableError, NotIdentifiableError, OverlapWarning
 from .estimation.program import Program
+from .graph.classes import GraphClass
 from .graph.reading import read_graph
 from .inference.cate import ConditionalEffect
 from .interventions import Rule, Shift
@@ -37,6 +40,7 @@ __all__ = [
     "DMLIDEstimator",
     "DMLIDIdentifier",
     "DiagnosticsReport",
+    "GraphClass",
     "NotEstimableError",
     "NotIdentifiableError",
     "OverlapWarning",
@@ -48,8 +52,10 @@ __all__ = [
     "VermaTest",
     "__version__",
     "datasets",
+    "explore",
     "longitudinal",
     "plan",
+    "possible_effects",
     "read_graph",
 ]
 

@@ -164,6 +164,33 @@ class Model:
         law = self.law([outcome or self.problem.outcomes[0]], do)
         return law @ np.arange(len(law))
 
+    def nested(self, direct, mediated, mediators):
+        """E[Y(direct, M(mediated))] in a twin network, whose worlds share the hidden causes.
+
+        A node that is needed in both worlds must agree in them, or tables cannot tell the answer.
+        """
+        (x,), (y,), dag = self.problem.treatments, self.problem.outcomes, self.problem.dag
+        affected, operands, seen, pending = nx.descendants(dag, x), [], set(), []
+
+        direct_too = nx.descendants(dag.subgraph(set(dag) - set(mediators)), x)
+
+        def copy(node, world):
+            return node, int(node in affected and (world or node not in direct_too))
+
+        pending.append(copy(y, 0))
+        while pending:
+            node, world = own = pending.pop()
+            if own not in seen:
+                seen.add(own)
+                axes, table = self.tables[node]
+                parents = [copy(v, world) for v in axes[:-1] if v != x]
+                where = tuple((direct, mediated)[world] if v == x else slice(None) for v in axes)
+                operands += [table[where], [*map(str, parents), str(own)]]
+                pending += parents
+        law = opt_einsum.contract(*operands, [str(copy(y, 0))], optimize="greedy")
+        doubled = {node for node, world in seen if world and (node, 0) in seen}
+        return law @ np.arange(len(law)), doubled
+
     def regimes(self):
         treatments = self.problem.treatments
         return [dict.fromkeys(treatments, 0), {x: self.size[x] - 1 for x in treatments}]

@@ -81,7 +81,7 @@ def test_names_are_left_alone():
         ("A o-> B", "A o-> B"),
         ("dag { A @-@ B }", "A @-@ B"),
         ("digraph { A -> B [dir=none] }", "A -- B"),
-        ("pag { A -> B }", "many causal graphs"),
+        ("pag { A -> B }", "no valid PAG"),
         ("X -> Y; Y -> X", "cycle: X -> Y -> X"),
         ("digraph {\n A -> B\n A -> }", "line 3"),
         ("digraph { A -> B", "braces must match"),

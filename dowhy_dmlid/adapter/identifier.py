@@ -75,7 +75,7 @@ class DMLIDIdentifier:
         self, graph: Any, action_nodes: Any, outcome_nodes: Any, observed_nodes: Any = None
     ) -> DMLIDEstimand:
         """``graph`` is a DiGraph or graph text. By default, unmarked nodes are observed."""
-        dag = dag_of(graph)
+        dag = dag_of(graph, None if observed_nodes is None else as_list(observed_nodes))
         columns = list(dag) if observed_nodes is None else as_list(observed_nodes)
         query = Query.checked(dag, columns, as_list(action_nodes), as_list(outcome_nodes))
         return self.estimand_of(query)

@@ -89,6 +89,20 @@ class Study:
         twin.table = self.table.with_columns([restored(column)])
         return twin
 
+    def lend(self, other: Study) -> None:
+        """Share folds and models with a study of another graph, where both read rows alike."""
+        alike = all(other.table[v].kind is column.kind for v, column in self.table.columns.items())
+        is_plain = not (self.table.codes or other.table.codes or unknown_columns(self.table))
+        if (
+            alike
+            and is_plain
+            and not self.options.events
+            and self.exact is self
+            and other.exact is other
+        ):
+            other.table, other.options, other._refined = self.table, self.options, self._refined
+            other._given_samples, other._models = self.samples, self._models
+
     @property
     def given(self) -> Table:
         """The user's rows, with any holes."""

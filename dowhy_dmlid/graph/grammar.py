@@ -17,7 +17,7 @@ from .marks import END_MARKS, MEANINGFUL, NODE_MARKS, SHORT_MARKS, edge_mark, mi
 _LETTER = r"[^\x00-\-/:-@\[-^`{-\xbf\s\u2000-\u2bff\ufeff\uff00-\uff65]"
 _TOKEN = re.compile(
     rf"""(?P<gap>(?:\s+|{COMMENT})*)(?:
-    (?P<edge>(?<=\s)(?:o-[o>-]|[<-]-o)(?=[^\S\n]+[\w"])|<->|<-@|@-[->@]|--@|->|<-|--(?!>))
+    (?P<edge>(?<=\s)(?:o-[o>-]|[<-]-o)(?=[^\S\n]+[\w"])|<->|<-@|@-[->@]|--@|->|<--(?=\s)|<-|--[->](?=\s)|--(?!>))
     |(?P<word>(?<!\w)-?[\d.]+[eE][-+]\d+|(?<!\w)-[\d.]+|{_LETTER}+)
     |(?P<quoted>{QUOTED})
     |(?P<sign>[{{}}\[\];,=:+])
@@ -26,7 +26,7 @@ _TOKEN = re.compile(
     |(?P<unknown>.+))""",
     re.VERBOSE | re.DOTALL,
 )
-_DAGITTY_KINDS = ("dag", "pdag", "mag", "pag")
+_DAGITTY_KINDS = ("dag", "pdag", "cpdag", "mag", "pag")
 _NAMES = ("word", "quoted", "html")
 _ADVICE = (
     "Edges are 'A -> B' or 'A <-> B', braces must match, and names with spaces or signs need quotes"

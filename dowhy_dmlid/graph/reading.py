@@ -10,47 +10,115 @@ from typing import Any
 import networkx as nx
 
 from .admg import Node
+from .classes import CLASS, GraphClass, ranks_of
+from .ends import HEAD, TAIL, InvalidClassError, pairs
 from .grammar import Drawing, parse
 from .limits import MOST_CHARACTERS, checked_nesting
 from .marks import END_MARKS, Attributes, edge_mark, node_marks, word
 from .matching import CAPTIONS, RUNS, named_by_captions
+from .searches import TETRAD_START, edge_of, from_object, from_tetrad, is_search_result, kind_of
 
 _GML_START = re.compile(r'\s*(#.*\n\s*|\w+\s+("[^"]*"|[\d.]+)\s+)*graph\s*\[')
 _FILE_NAME = re.compile(r"[^\n{>]*\.(txt|dot|gv|gml|dag|dagitty)", re.IGNORECASE)
+_CLASS_START = re.compile(
+    r"^[ \t]*(?:Graph Nodes:|(?:pag|mag|c?pdag)\b\s*(?:[\w\"]+\s*)?\{)", re.I | re.M
+)
+_CLASS_SIGNS = re.compile(
+    rf"{_CLASS_START.pattern}|arrow(?:head|tail)\W+(?:odot|none)", re.I | re.M
+)
+_OPERATORS = {(TAIL, HEAD): "->", (HEAD, TAIL): "<-", (HEAD, HEAD): "<->"}
+_PLAIN: Attributes = {}
 _GML_DIRECTIONS = {"last": "forward", "first": "back"}
 
 
-def read_graph(text_or_path: Any) -> nx.DiGraph:
-    """Read a causal graph from DAGitty, DOT, GML or bare arrows.
+def read_graph(text_or_path: Any, tiers: Any = None) -> Any:
+    """Read a causal graph, or an equivalence class of them.
 
     Parameters
     ----------
-    text_or_path : str, path or pydot graph
-        The text itself, or a UTF-8 file that holds it. It may have 2,000,000 characters, 100
-        levels of brackets and 500,000 edges.
+    text_or_path : str, path, pydot graph, or a result of causal-learn or pgmpy
+        DAGitty, DOT, GML, Tetrad or bare arrows, as text or in a UTF-8 file. It may have 2,000,000
+        characters, 100 levels of brackets and 500,000 edges.
+    tiers : list of lists of names, optional
+        What came before what, earliest first. It narrows a class.
 
     Returns
     -------
-    networkx.DiGraph
+    networkx.DiGraph or GraphClass
         Fit for ``CausalModel``. Hidden nodes carry ``latent=True``, and each bidirected edge
-        becomes a hidden parent of its two ends. Numbered nodes are named by their labels.
+        becomes a hidden parent of its two ends. Numbered nodes are named by their labels. A PAG,
+        a MAG or a partly directed graph is a class, which only "dmlid" can use.
 
     Raises
     ------
     ValueError
-        For text that is not understood or past a limit, undirected or circle edges, selection
-        nodes and cycles.
+        For text that is not understood or past a limit, a cycle, or an invalid class.
 
     Examples
     --------
     >>> sorted(read_graph("X -> Y; X <-> Y").edges)
     [('U(X,Y)', 'X'), ('U(X,Y)', 'Y'), ('X', 'Y')]
+    >>> read_graph("pdag { W -- X -- Y }", tiers=["W", "X"])
+    cpdag { W --> X; X --> Y }
     """
-    text = graph_text(text_or_path)
+    graph = _read(text_or_path)
+    if tiers is None:
+        return graph
+    if isinstance(graph, GraphClass):
+        return graph.with_tiers(tiers)
+    rank = ranks_of(tiers, list(graph))
+    for a, b in ((u, v) for u in rank for v in nx.descendants(graph, u)):
+        if rank[a] > rank.get(b, rank[a]):
+            raise ValueError(f"The tiers put {b} first, but in the graph {a} causes it.")
+    return graph
+
+
+def _read(source: Any) -> nx.DiGraph | GraphClass:
+    if isinstance(source, GraphClass):
+        return source
+    if is_search_result(source):
+        names, edges = from_object(source)
+        return GraphClass.checked(kind_of(edges), names, edges)
+    text = graph_text(source)
     checked_nesting(text)
     if not text.strip():
         raise ValueError("Cannot read the graph: its text is empty.")
-    return named_by_captions(_read_gml(text) if _GML_START.match(text) else _read_arrows(text))
+    if TETRAD_START.match(text):
+        return _read_tetrad(text)
+    found = _read_gml(text) if _GML_START.match(text) else _read_arrows(text)
+    return found if isinstance(found, GraphClass) else named_by_captions(found)
+
+
+def class_in(source: Any) -> GraphClass | None:
+    """The class that a source holds. Text that only DoWhy can read holds none."""
+    if isinstance(source, GraphClass) or is_search_result(source):
+        return read_graph(source)
+    if not (isinstance(source, str) and _CLASS_SIGNS.search(source)):
+        return None
+    try:
+        found = read_graph(source)
+    except ValueError as error:
+        if isinstance(error, InvalidClassError) or _CLASS_START.search(source):
+            raise
+        return None
+    return found if isinstance(found, GraphClass) else None
+
+
+def member_dag(family: GraphClass) -> nx.DiGraph:
+    """One graph of the class, which carries the class along."""
+    ends = family.member
+    edges = [(a, _OPERATORS[ends[b][a], ends[a][b]], b) for a, b in pairs(ends)]
+    dag = _dag(dict.fromkeys(ends, _PLAIN), edges)
+    dag.graph[CLASS] = family
+    return dag
+
+
+def _read_tetrad(text: str) -> nx.DiGraph | GraphClass:
+    names, edges = from_tetrad(text)
+    if all({at_a, at_b} == {HEAD, TAIL} for _, at_a, at_b, _ in edges):
+        nodes = {str(v).strip("()"): {"latent": str(v).startswith("(")} for v in names}
+        return _dag(nodes, [(a, _OPERATORS[at_a, at_b], b) for a, at_a, at_b, b in edges])
+    return GraphClass.checked(kind_of(edges), [str(name).strip("()") for name in names], edges)
 
 
 def is_text(graph: object) -> bool:
@@ -98,8 +166,9 @@ def _dag(nodes: Mapping[Any, Attributes], edges: Iterable[tuple[Node, str, Node]
         else:
             left, right = (_shown(node, nodes[node]) for node in (tail, head))
             raise ValueError(
-                f"The edge {left} {mark} {right} has no causal reading. Undirected and circle "
-                "edges are not supported: use '->' for a cause and '<->' for a hidden common cause."
+                f"The edge {left} {mark} {right} has no causal reading. Use '->' for a cause and "
+                "'<->' for a hidden common cause. Undirected edges belong in 'pdag { ... }', and "
+                "circles in 'pag { ... }'."
             )
     dag.add_edges_from(arrows)
     if not nx.is_directed_acyclic_graph(dag):
@@ -160,20 +229,34 @@ def _gml_ends(graphics: Any) -> Attributes:
     return {"dir": "both"} | {k: "normal" if v in arrows else v or "none" for k, v in ends.items()}
 
 
-def _read_arrows(text: str) -> nx.DiGraph:
+def _read_arrows(text: str) -> nx.DiGraph | GraphClass:
     drawing = parse(text)
-    if drawing.kind in ("mag", "pag"):
-        raise ValueError(
-            f"A {drawing.kind!r} stands for many causal graphs. Give one of them, as a 'dag'."
-        )
+    is_learned = _is_from_causal_learn(drawing)
+    is_open = is_learned and any(
+        mark not in _OPERATORS.values() for _, mark, _ in drawing.marked_edges()
+    )
+    if is_open or drawing.kind in ("mag", "pag", "pdag", "cpdag"):
+        return _class_of(drawing)
     nodes = drawing.nodes
-    if _is_from_causal_learn(drawing):
+    if is_learned:
         squares = (node for node in nodes if word(nodes[node].get("shape")) == "square")
         nodes = nodes | {node: nodes[node] | {"latent": "true"} for node in squares}
     dag = _dag(nodes, drawing.marked_edges())
     if drawing.runs:
         dag.graph[RUNS] = drawing.runs
     return dag
+
+
+def _class_of(drawing: Drawing) -> GraphClass:
+    names = {node: _shown(node, attributes) for node, attributes in drawing.nodes.items()}
+    if len(set(names.values())) < len(names):
+        raise InvalidClassError("Two nodes of the class have the same label.")
+    for node, attributes in drawing.nodes.items():
+        for mark in {"latent", "selected", "absorbing"}.intersection(node_marks(node, attributes)):
+            raise InvalidClassError(f"A class has plain observed nodes, but {node} is {mark}.")
+    edges = [edge_of(names[a], mark, names[b]) for a, mark, b in drawing.marked_edges()]
+    kind = {"pdag": "cpdag", "digraph": kind_of(edges)}.get(drawing.kind, drawing.kind)
+    return GraphClass.checked(kind or kind_of(edges), names.values(), edges)
 
 
 def _is_from_causal_learn(drawing: Drawing) -> bool:

@@ -17,6 +17,7 @@ from ..graph.admg import ADMG, NONE, Node, Nodes, listing
 from .algorithm import Hedge, Obstacle, by_districts
 from .formula import Expression
 from .query import Query
+from .terms import split_term
 
 _MOST_SETS_TRIED, _MOST_SETS_SHOWN = 300, 3
 
@@ -114,13 +115,23 @@ class PathQuery(Query):
 
     @cached_property
     def answers(self) -> dict[Node, Expression | Hedge]:
-        treatments = frozenset(self.treatments)
         return {
-            y: total
-            if isinstance(total, Hedge)
-            else identify_paths(self.graph, treatments, frozenset([y]), self.mediators)
+            y: total if isinstance(total, Hedge) else self._across_worlds(frozenset([y]))
             for y, total in self.marginals.items()
         }
+
+    def _across_worlds(self, outcomes: Nodes) -> Expression | Hedge:
+        """As one term where it is one, since that reads best."""
+        asked = self.graph, frozenset(self.treatments), outcomes
+        if obstacle := self.equivalence and self.equivalence.paths_obstacle(
+            *asked[1:], self.mediators
+        ):
+            return obstacle
+        mediated = mediated_children(*asked, self.mediators)
+        term = None if isinstance(mediated, Hedge) else split_term(*asked, mediated=mediated)
+        if term is None or term.heads != outcomes:
+            return identify_paths(*asked, self.mediators)
+        return term
 
     def explain(self, hedge: Hedge, outcomes: Sequence[Node]) -> str:
         if not isinstance(hedge, Obstacle) or hedge in self.marginals.values():

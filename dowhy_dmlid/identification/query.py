@@ -10,8 +10,10 @@ import networkx as nx
 
 from ..errors import NotIdentifiableError
 from ..graph.admg import ADMG, NONE, Node, Nodes, listing
+from ..graph.classes import CLASS
 from ..graph.matching import by_name, match_columns, near_match
 from .algorithm import Hedge, Obstacle, identify
+from .equivalence import Equivalence
 from .formula import Expression, Pool, Term, parts
 from .selection import Selection
 from .terms import effective_treatments
@@ -100,6 +102,11 @@ class Query:
         asked = frozenset(self.treatments), frozenset(self.outcomes)
         return Selection(self._projection, self.selected, *asked) if self.selected else None
 
+    @cached_property
+    def equivalence(self) -> Equivalence | None:
+        """If the graph is only one member of a class."""
+        return Equivalence(self.dag.graph[CLASS]) if CLASS in self.dag.graph else None
+
     @property
     def given(self) -> Nodes:
         """The nodes that every formula must hold given."""
@@ -122,17 +129,23 @@ class Query:
     @property
     def is_plain(self) -> bool:
         """Whether it asks for a total effect in one graph, of rows that were not filtered."""
-        return not self.selected
+        return not self.selected and self.equivalence is None
 
     @property
     def notes(self) -> list[str]:
         """What the answer assumes, beyond the graph."""
-        return [] if self.selection is None else [self.selection.note]
+        return [part.note for part in (self.selection, self.equivalence) if part is not None]
 
     def _formula(self, outcomes: Nodes) -> Expression | Hedge:
         if self.selection is not None:
             return self.selection.formula(outcomes)
-        return identify(self.graph, frozenset(self.treatments), outcomes)
+        asked = frozenset(self.treatments), outcomes
+        if self.equivalence is None:
+            return identify(self.graph, *asked)
+        if obstacle := self.equivalence.obstacle(*asked):
+            return obstacle
+        found = identify(self.graph, *asked)
+        return self.equivalence.explained(found, *asked) if isinstance(found, Hedge) else found
 
     @cached_property
     def marginals(self) -> dict[Node, Expression | Hedge]:
@@ -174,6 +187,8 @@ class Query:
                 f"{listing(sorted(map(repr, unknown)))} must be an observed node of the graph: "
                 "without its place there, an effect given it cannot be identified."
             )
+        if self.equivalence is not None:
+            self.equivalence.require_baseline(frozenset(self.treatments), nodes)
         if affected := nodes & self.affected:
             raise NotIdentifiableError(
                 f"{listing(self.graph.sorted(affected))} is post-treatment (a treatment, an "
@@ -252,7 +267,7 @@ class Query:
         def suffices(nodes: Sequence[Node]) -> bool:
             return replace(self, observed=(*self.observed, *nodes)).identified
 
-        if self.identified or not suffices(list(self.hidden)):
+        if self.identified or self.equivalence or not suffices(list(self.hidden)):
             return []
         graph = self._full_graph
         hidden = graph.sorted(self.hidden & graph.ancestors(self.outcomes))
@@ -265,6 +280,10 @@ class Query:
     @cached_property
     def excluded_causes(self) -> Nodes:
         """The treatments' causes that reach the outcomes only through them."""
+        if (
+            self.equivalence is not None
+        ):  # the missing edge that makes an instrument shows in no class
+            return NONE
         graph = self.graph
         around = graph.ancestors(self.outcomes, within=graph.nodes.difference(self.treatments))
         return graph.ancestors(self.treatments) - around - self.affected - self.selected
@@ -283,6 +302,8 @@ class Query:
         """DoWhy's default modifiers, without its search over paths and without hidden nodes."""
         graph = self.graph
         related = graph.ancestors(self.treatments) | graph.descendants(self.treatments)
+        if self.equivalence is not None:
+            related |= self.equivalence.family.possible_descendants(frozenset(self.treatments))
         found = graph.ancestors(self.outcomes).difference(related, self.outcomes)
         return [v for v in self.observed if v in found or "effectmodifier" in self.dag.nodes[v]]
 

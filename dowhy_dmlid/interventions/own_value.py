@@ -79,8 +79,6 @@ class OwnRule(Intervention):
         return node in query.graph.ancestors(goal.outcomes)
 
     def condition(self, goal: Goal, node: Node, query: Query) -> Goal:
-        if not self.acts_on(goal, node, query):
-            return self.natural.condition(goal, node, query)
         return replace(
             goal,
             keep=goal.keep | self.reads - query.affected,

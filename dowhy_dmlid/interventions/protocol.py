@@ -162,7 +162,7 @@ class Movement(Intervention):
         return self != self.natural and node in query.graph.ancestors(goal.outcomes)
 
     def condition(self, goal: Goal, node: Node, query: Query) -> Goal:
-        if self.acts_on(goal, node, query):
+        if self != self.natural:
             return replace(goal, shifted=goal.shifted | {node})
         return replace(goal, treatments=tuple(x for x in goal.treatments if x != node))
 

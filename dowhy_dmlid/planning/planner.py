@@ -27,6 +27,10 @@ class Planner:
     def plan(self, goal: Goal) -> Plan:
         goal = replace(goal, keep=goal.keep | self.query.given)
         if goal not in self._plans:
+            if self.query.equivalence is not None:
+                asked = frozenset(goal.treatments), frozenset(goal.outcomes), goal.keep
+                is_natural = goal.among_observed or bool(goal.shifted)
+                self.query.equivalence.require_agreement(*asked, dict(goal.reads), is_natural)
             given = self.type_of, self.n_rows, self.route, self.plugin
             self._plans[goal] = choose_plan(self.query, goal, *given)
         return self._plans[goal]

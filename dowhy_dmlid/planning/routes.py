@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from ..errors import NotEstimableError, NotIdentifiableError
@@ -46,7 +46,7 @@ def choose_plan(
 
     A ``plugin`` plan sums over the values of all but each term's leading covariates.
     """
-    routes = _Routes(query, goal, type_of, plugin)
+    routes = _Routes(query, _without_idle_moves(query.graph, goal), type_of, plugin)
     tried = []
     for plan in routes.candidates(route):
         if _is_feasible(plan) and _is_comfortable(plan, n_rows):
@@ -65,6 +65,20 @@ def choose_plan(
             "within strata of these covariates and their causes, which estimating it needs."
         )
     raise NotEstimableError(f"The route {route!r} does not apply to this effect on this graph.")
+
+
+def _without_idle_moves(graph: ADMG, goal: Goal) -> Goal:
+    """A move matters only if it reaches the outcomes, by edges or by what rules read."""
+    if not goal.shifted:
+        return goal
+    idle = goal.shifted - with_rules(graph, dict(goal.reads)).ancestors(goal.outcomes)
+    return replace(
+        goal,
+        treatments=tuple(x for x in goal.treatments if x not in idle),
+        shifted=goal.shifted - idle,
+        reads=tuple(pair for pair in goal.reads if pair[0] not in idle),
+        folded=goal.folded - idle,
+    )
 
 
 def _worst_kind(plan: Plan) -> Kind:
@@ -172,14 +186,15 @@ class _Routes:
 
     def _moving(self) -> Plan:
         graph, goal, asked = self.query.graph, self.goal, (self.outcomes, self.goal.keep)
-        fixed = (self.treatments & graph.ancestors(self.outcomes)) - goal.shifted
+        ruled = with_rules(graph, reads := dict(goal.reads))
+        fixed = (self.treatments & ruled.ancestors(self.outcomes)) - goal.shifted
         if doses := graph.sorted(filter(self._is_continuous, fixed)):
             self._setting(doses)
-        treatments, reads, term = goal.shifted | fixed, dict(goal.reads), None
+        treatments, term = goal.shifted | fixed, None
         if not (self.mediated or fixed or reads):
             term = shift_term(graph, treatments, *asked)
         if not (self.mediated or term):
-            term = msbd_term(with_rules(graph, reads), treatments, *asked, reads, goal.shifted)
+            term = msbd_term(ruled, treatments, *asked, reads, goal.shifted)
         if term is not None:
             return self._plan("msbd", term)
         term = natural_term(graph, treatments, *asked, self.mediated)

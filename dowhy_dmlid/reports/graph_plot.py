@@ -8,6 +8,7 @@ import networkx as nx
 import numpy as np
 
 from ..graph.admg import ADMG, NONE, Node, listing
+from ..graph.ends import CIRCLE, HEAD, TAIL
 from ..identification.algorithm import Hedge
 from ..identification.query import Query
 from .figures import BLUE, GREY, ORANGE, new_figure, wrapped
@@ -27,6 +28,15 @@ def _layout(graph: ADMG) -> dict[Node, tuple[float, float]]:
         for k, node in enumerate(sorted(layer, key=lambda v: -pull[v])):
             places[node] = depth, (len(layer) - 1) / 2 - k
     return places
+
+
+def _marks(query: Query, start: Node, end: Node, is_bidirected: bool) -> tuple[str, str]:
+    """Those of the class, if the graph is only a member of one."""
+    if query.equivalence is None:
+        return HEAD if is_bidirected else TAIL, HEAD
+    family = query.equivalence.family
+    marks = family.ends[end][start], family.ends[start][end]
+    return (TAIL, TAIL) if family.kind == "cpdag" and CIRCLE in marks else marks
 
 
 def plot_query(query: Query) -> Any:
@@ -77,14 +87,20 @@ def plot_query(query: Query) -> Any:
             colour = "white" if is_asked else "black"
             text = axes.text(*place, labels[node], ha="center", va="center", color=colour, bbox=box)
             boxes[node] = text.get_bbox_patch()
+        circles = []
         for start, end, bend, is_bidirected in edges:
-            in_hedge = {start, end} <= hedge.outer
+            in_hedge, (left, right) = (
+                {start, end} <= hedge.outer,
+                _marks(query, start, end, is_bidirected),
+            )
             arrow = FancyArrowPatch(
                 places[start],
                 places[end],
                 patchA=boxes[start],
                 patchB=boxes[end],
-                arrowstyle="<|-|>" if is_bidirected else "-|>",
+                arrowstyle=f"{'<|' * (left == HEAD)}-{'|>' * (right == HEAD)}",
+                shrinkA=5 if left == CIRCLE else 2,
+                shrinkB=5 if right == CIRCLE else 2,
                 connectionstyle=f"arc3,rad={bend}",
                 linestyle=(0, (4, 3)) if is_bidirected else "solid",
                 linewidth=1.8 if in_hedge else 1,
@@ -93,9 +109,15 @@ def plot_query(query: Query) -> Any:
                 zorder=4,  # after the boxes, whose outlines it stops at
             )
             axes.add_patch(arrow)
-        verdict = "not identifiable (hedge in orange)" if hedge.outer else "identifiable"
+            circles += [(arrow, k) for k, mark in ((0, left), (2, right)) if mark == CIRCLE]
+        verdict = "not identifiable (cause in orange)" if hedge.outer else "identifiable"
         title = f"Effect of {listing(query.treatments)} on {listing(query.outcomes)}: {verdict}"
         figure.suptitle(wrapped(title, int(11 * (high - low)[0])), fontsize=10)
         if any(is_bidirected for *_, is_bidirected in edges):
             figure.supxlabel("Dashed: a hidden common cause", fontsize=8, color=GREY)
+        if circles:
+            figure.draw_without_rendering()  # only then are the ends of the edges known
+        for arrow, k in circles:
+            point = np.asarray(arrow.get_path().vertices)[k]
+            axes.plot(*point, "o", color=arrow.get_edgecolor(), mfc="white", zorder=5)
     return figure

@@ -54,7 +54,7 @@ class Sensitivity(Report):
         self._model = model = BiasBounds(moments, rho, level)
         self.cf_y, self.cf_d, self.null_hypothesis = cf_y, cf_d, null
         self._story = story
-        self.e_value, self.e_value_ci = (None, None) if e_values is None else e_values
+        self.e_value, self.e_value_ci = [None if e_values is None else e_values[k] for k in (0, 1)]
         self.bounds = tuple(model.bounds(cf_y, cf_d).value.tolist())
         self.confidence_bounds = tuple(model.limits(cf_y, cf_d).tolist())
         self.robustness_value = model.robustness_value(null, with_noise=False)

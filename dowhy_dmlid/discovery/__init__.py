@@ -1,0 +1,1 @@
+"""Learning equivalence classes from a table."""
