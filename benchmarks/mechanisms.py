@@ -1,4 +1,4 @@
-"""Mediation, compliers and rules on the own value: python benchmarks/mechanisms.py [study ...]"""
+"""Mediation, compliers, own values, many arms: python benchmarks/mechanisms.py [study ...]"""
 
 import time
 from functools import cache, partial
@@ -123,6 +123,25 @@ def own_values(runs):
     show("A continuous dose over three stages, n = 2,000", rows)
 
 
+def _one_family(seed):
+    quiet()
+    rng, w = np.random.default_rng(seed), np.random.default_rng(seed + 10**6).standard_normal(N)
+    arm = (np.outer(w, np.linspace(-0.4, 0.4, 6)) + rng.gumbel(size=(N, 6))).argmax(axis=1)
+    noise = rng.standard_normal((2, N))
+    data = pd.DataFrame({"W": w, "X": arm, "Y": arm + w + noise[0], "Z": np.sin(w) + sum(noise)})
+    model = CausalModel(data, "X", ["Y", "Z"], common_causes=["W"])
+    table, truth = (
+        estimate(model).contrasts(simultaneous=True),
+        np.outer(range(1, 6), [1, 0]).ravel(),
+    )
+    return np.all((table.ci_lower <= truth) & (truth <= table.ci_upper))
+
+
+def simultaneous(runs):
+    rows = {"six arms, two outcomes": {"all ten hold": repeat(_one_family, runs).mean()}}
+    show(f"Simultaneous intervals, {runs} runs", rows)
+
+
 def _seconds(function):
     times = []
     for _ in range(3):
@@ -169,4 +188,4 @@ def cost(runs):
 
 
 if __name__ == "__main__":
-    main(__doc__, (mediation, compliers, own_values, real_data, cost), runs=300)
+    main(__doc__, (mediation, compliers, own_values, simultaneous, real_data, cost), runs=300)

@@ -25,7 +25,7 @@ from .errors import NotEstimableError, NotIdentifiableError, OverlapWarning
 from .estimation.program import Program
 from .graph.classes import GraphClass
 from .graph.reading import read_graph
-from .inference.cate import ConditionalEffect
+from .inference.conditional_effect import ConditionalEffect
 from .interventions import Rule, Shift
 from .learners.estimators import AutoClassifier, AutoRegressor
 from .reports.sensitivity import Sensitivity

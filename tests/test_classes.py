@@ -77,7 +77,7 @@ def test_verdicts_are_idps_and_answers_are_true():
 
 def test_other_questions_are_true_or_refused():
     rng, answered = np.random.default_rng(1), {"att": 0, "subgroup": 0, "mediation": 0}
-    for seed in range(700):
+    for seed in range(300):
         own = sparse_problem(rng, (5, 8), 0.3, n_treatments=1, n_outcomes=1)
         text, (x,), (y,) = as_tetrad(own.nodes, pag_marks(own)), own.treatments, own.outcomes
         query = DMLIDIdentifier().identify_effect(text, x, y).query

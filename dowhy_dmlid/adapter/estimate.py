@@ -22,7 +22,7 @@ from ..analysis.survival import restricted_mean_table, survival_table
 from ..arrays import Array
 from ..estimation.program import Program
 from ..graph.admg import Node, listing
-from ..inference.cate import ConditionalEffect
+from ..inference.conditional_effect import ConditionalEffect
 from ..reports.documents import Alert, Block, Report
 from ..reports.effect_plot import plot_effect
 from ..reports.record import record_of
@@ -126,7 +126,7 @@ class DMLIDEstimate(Versioned, Report, CausalEstimate):
     @property
     def weights(self) -> pd.DataFrame:
         """The weight that each arm puts on each row's outcome. A column averages about 1."""
-        return by_row.weights_table(self._effect)
+        return by_row.weights_table(self._effect, self._effect.result)
 
     @property
     def predictions(self) -> pd.DataFrame:
@@ -150,6 +150,16 @@ class DMLIDEstimate(Versioned, Report, CausalEstimate):
     def means(self) -> pd.DataFrame:
         """E[Y | do(x)] at every level of a single treatment, or else under the two regimes."""
         return _known(arms.means_table(self._every_level, self._level()))
+
+    def contrasts(
+        self, simultaneous: bool = False, confidence_level: float | None = None
+    ) -> pd.DataFrame:
+        """Every level of the treatment against the control, for every outcome.
+
+        With ``simultaneous``, all the intervals hold at once, and the p-values are adjusted.
+        """
+        level = self._level(confidence_level)
+        return _known(arms.contrasts_table(self._effect, self._every_level, simultaneous, level))
 
     def curve(self, values: Any = None, confidence_level: float | None = None) -> pd.DataFrame:
         """The dose-response curve E[Y | do(x)], with pointwise intervals, laid out as ``means``.
@@ -237,7 +247,22 @@ class DMLIDEstimate(Versioned, Report, CausalEstimate):
         self, effect_modifiers: Any = None, num_quantiles: int | None = None
     ) -> pd.Series:
         """DoWhy's Series of subgroup effects; ``conditional_effects`` adds the intervals."""
-        return self.conditional_effects(effect_modifiers, num_quantiles)["effect"]
+        effects = self.conditional_effects(effect_modifiers, num_quantiles)["effect"]
+        levels = map(effects.index.get_level_values, range(effects.index.nlevels))
+        is_binned = (isinstance(level, pd.CategoricalIndex) for level in levels)
+        names = zip(effects.index.names, is_binned, strict=True)
+        return effects.rename_axis([f"__categorical__{v}" if cut else v for v, cut in names])
+
+    @cached_property
+    def cate_estimates(self) -> Array:
+        """Each row's effect given the effect modifiers, as a column like that of EconML's wrapper."""
+        effect, modifiers = self._effect, self._modifiers(None)
+        rows = effect.study.given.frame(modifiers)
+        if effect.population.selected is not None:
+            rows = rows[effect.population.selected[: len(rows)]]
+        if not modifiers:
+            return np.tile(self.value, (len(rows), 1))
+        return self.cate(modifiers, "auto").effect(rows)[:, None]
 
     @property
     def conditional_estimates(self) -> pd.Series | None:

@@ -32,7 +32,7 @@ from ..interventions.level import Level
 from ..interventions.regimes import UNSTATED, for_each_period
 from ..options import Options, reject_unknown
 from .estimate import DMLIDEstimate, unwrapped
-from .identifier import DMLIDEstimand, DMLIDIdentifier, as_list
+from .identifier import METHOD, DMLIDEstimand, DMLIDIdentifier, as_list
 from .keywords import taking_method_params
 from .refitting import Refit
 
@@ -45,7 +45,12 @@ class DMLIDEstimator(CausalEstimator):
     Parameters
     ----------
     identified_estimand : DMLIDEstimand
-        From ``DMLIDIdentifier`` or ``model.identify_effect(method_name="dmlid")``.
+        From ``DMLIDIdentifier`` or ``model.identify_effect(method_name="dmlid")``. With
+        ``graph``, it may be DoWhy's own.
+    graph : graph text, file or DiGraph, optional
+        The graph from which DoWhy's own estimand came.
+    significance_level : float, optional
+        Another way to give ``confidence_level``: one minus it.
     test_significance, confidence_intervals : bool or "bootstrap"
         Both are always available from the influence function; "bootstrap" refits instead.
     model_regression : "auto" or scikit-learn estimator
@@ -102,6 +107,8 @@ class DMLIDEstimator(CausalEstimator):
     True
     """
 
+    _target_estimand: Any
+
     @taking_method_params
     def __init__(
         self,
@@ -129,6 +136,8 @@ class DMLIDEstimator(CausalEstimator):
         mediators: Any = None,
         instrument: Any = None,
         confidence_level: float = CausalEstimator.DEFAULT_CONFIDENCE_LEVEL,
+        significance_level: float | None = None,
+        graph: Any = None,
         num_simulations: int = CausalEstimator.DEFAULT_NUMBER_OF_SIMULATIONS_CI,
         num_null_simulations: int = CausalEstimator.DEFAULT_NUMBER_OF_SIMULATIONS_STAT_TEST,
         sample_size_fraction: float = CausalEstimator.DEFAULT_SAMPLE_SIZE_FRACTION,
@@ -137,14 +146,21 @@ class DMLIDEstimator(CausalEstimator):
         init_params: Mapping[str, Any] | None = None,
         fit_params: Mapping[str, Any] | None = None,
     ) -> None:
-        if not isinstance(identified_estimand, DMLIDEstimand):
+        self._graph, self._mediators = graph, mediators
+        if graph is not None:
+            identified_estimand = self._identified(identified_estimand, None)
+        elif not isinstance(identified_estimand, DMLIDEstimand):
             raise ValueError(
-                "This estimand does not hold the graph. Get one from DMLIDIdentifier, or call "
-                "model.estimate_effect(method_name='dmlid')."
+                "This estimand does not hold the graph. Give that too, as DMLIDEstimator(estimand, "
+                "graph=graph), or call model.estimate_effect(method_name='dmlid')."
             )
-        if mediators is not None:
+        elif mediators is not None:
             identifier = DMLIDIdentifier(identified_estimand.estimand_type, mediators)
             identified_estimand = identifier.estimand_of(identified_estimand.query)
+        if significance_level is not None:
+            if confidence_level not in (self.DEFAULT_CONFIDENCE_LEVEL, 1 - significance_level):
+                raise ValueError("confidence_level and significance_level disagree: give one.")
+            confidence_level = 1 - significance_level
         super().__init__(
             identified_estimand,
             test_significance,
@@ -187,6 +203,14 @@ class DMLIDEstimator(CausalEstimator):
         self._refit: Refit | None = None
         self._fitted_data: Any = None  # a weak reference: the user's frame is not ours to keep
 
+    def _identified(self, theirs: IdentifiedEstimand, columns: Any) -> DMLIDEstimand:
+        identifier = DMLIDIdentifier(theirs.estimand_type, self._mediators)
+        asked = theirs.treatment_variable, theirs.outcome_variable
+        ours = identifier.identify_effect(self._graph, *asked, columns)
+        # DoWhy's functional API gives up unless it finds an entry under its identifier's name.
+        ours.estimands = dict.fromkeys([*theirs.estimands, METHOD], ours.estimands[METHOD])
+        return ours
+
     def __copy__(self) -> DMLIDEstimator:
         twin = object.__new__(type(self))
         twin.__dict__.update(vars(self))
@@ -212,7 +236,11 @@ class DMLIDEstimator(CausalEstimator):
         asked = {"sample_weight": sample_weight, "freq_weight": freq_weight, "groups": groups}
         defaults = self._first_fit_params if self._refit is None else self._fit_params
         given = {k: v for k, v in [*defaults.items(), *asked.items()] if v is not None}
-        frame, query, options = as_frame(data), self.query, self.options
+        frame = as_frame(data)
+        if self._graph is not None and self._refit is None:  # only now is it known what is hidden
+            self._target_estimand = self._identified(self._target_estimand, frame.columns)
+            self.query = self._target_estimand.query
+        query, options = self.query, self.options
         if self._refit is not None:
             frame, query, options, given = self._refit.inputs(
                 frame, self._target_estimand, options, given
@@ -302,6 +330,7 @@ class DMLIDEstimator(CausalEstimator):
         test_significance: bool = False,
         evaluate_effect_strength: bool = False,
         confidence_intervals: bool | None = None,
+        significance_level: float | None = None,
     ) -> DMLIDEstimator:
         """An unfitted twin for a refuter, which shares settings but no data or models."""
         twin = copy.copy(self)
@@ -312,6 +341,8 @@ class DMLIDEstimator(CausalEstimator):
             evaluate_effect_strength,
         )
         twin._confidence_intervals = bool(confidence_intervals)
+        if significance_level is not None:
+            twin.confidence_level = 1 - significance_level
         for fitted in ("_studies", "effect"):
             twin.__dict__.pop(fitted, None)
         return twin

@@ -15,7 +15,7 @@ import pandas as pd
 from dowhy.causal_identifier.identified_estimand import IdentifiedEstimand
 
 from ..analysis.study import Study
-from ..graph.admg import Node
+from ..graph.admg import Node, listing
 from ..identification.query import Query
 from ..learners.user import UserLearner
 from ..options import Options
@@ -53,13 +53,18 @@ class Refit:
         given: Mapping[str, Any],
     ) -> tuple[pd.DataFrame, Query, Options, dict[str, Any]]:
         query, given = self.query, dict(given)
+        if list(map(str, estimand.outcome_variable)) not in (
+            [DUMMY_OUTCOME],
+            [*map(str, query.outcomes)],
+        ):
+            raise _unknown_renaming("outcome", estimand.outcome_variable)
         frame = self._real_columns(data)
         types = {name: kind for name, kind in options.variable_types.items() if name in frame}
         options = replace(options, variable_types=types | dict.fromkeys(self.codes, "code"))
         if options.known_propensity is not None and self._alters_treatment(estimand):
             options = replace(options, model_propensity="auto")
-        if estimand.treatment_variable == [PLACEBO]:
-            for treatment, values in self._placebo(data, frame).items():
+        if placebos := self._placebo_columns(estimand):
+            for treatment, values in self._placebo(data[placebos], frame).items():
                 frame[treatment] = values
         if estimand.outcome_variable == [DUMMY_OUTCOME] and (options.events or query.absorbing):
             order = np.argsort(data[DUMMY_OUTCOME].to_numpy(dtype=float))  # noise, so a shuffle
@@ -79,8 +84,19 @@ class Refit:
                 options = replace(options, cv=self.n_folds)
         return frame, query, _for_outcome(options, frame[query.outcomes[0]]), given
 
+    def _placebo_columns(self, estimand: IdentifiedEstimand) -> list[str]:
+        named, own = (
+            list(map(str, estimand.treatment_variable)),
+            list(map(str, self.query.treatments)),
+        )
+        if named in (own, [ROW]):
+            return []
+        if named not in ([PLACEBO], [f"{PLACEBO}_{ROW}"], [f"{PLACEBO}_{name}" for name in own]):
+            raise _unknown_renaming("treatment", named)
+        return named
+
     def _alters_treatment(self, estimand: IdentifiedEstimand) -> bool:
-        return bool(estimand.treatment_variable == [PLACEBO])
+        return bool(self._placebo_columns(estimand))
 
     def _real_columns(self, data: pd.DataFrame) -> pd.DataFrame:
         return data.copy(deep=False)
@@ -88,8 +104,8 @@ class Refit:
     def _placebo(self, data: pd.DataFrame, frame: pd.DataFrame) -> dict[Node, Any]:
         treatments = self.query.treatments
         treatments += self.instruments
-        if len(treatments) == 1 and data[PLACEBO].nunique() > 1:
-            return {treatments[0]: data[PLACEBO].array}
+        if len(treatments) == data.shape[1] and data.nunique().min() > 1:
+            return {x: data[name].array for x, name in zip(treatments, data, strict=True)}
         # DoWhy draws all zeros for a float treatment, and only one column for several.
         order = np.random.permutation(len(frame))  # noqa: NPY002 - DoWhy seeds the global state
         return {treatment: frame[treatment].array[order] for treatment in treatments}
@@ -137,11 +153,18 @@ class CodedRefit(Refit):
         return frame
 
     def _placebo(self, data: pd.DataFrame, frame: pd.DataFrame) -> dict[Node, Any]:
-        drawn, treatments = data[PLACEBO].to_numpy(dtype=int), self.query.treatments
+        drawn, treatments = data.iloc[:, 0].to_numpy(dtype=int), self.query.treatments
         if self.placebo_holds_rows:
             treatments += self.instruments
             return {treatment: self.original[treatment].array[drawn] for treatment in treatments}
         return {treatments[0]: self.levels[treatments[0]][drawn].array}
+
+
+def _unknown_renaming(role: str, names: list[Any]) -> ValueError:
+    return ValueError(
+        f"The refuter renamed the {role} to {listing(names)}, which dmlid does not know. Going on "
+        "would estimate the original effect again, and pass the refuter for no reason."
+    )
 
 
 def instruments_of(study: Study) -> tuple[Node, ...]:

@@ -51,6 +51,7 @@ def refute(
         return VermaRefutation(estimate, **options)
     if method_name is None:
         raise ValueError(f"Name a refuter: {listing([*_ADDED_COLUMN, 'verma_constraint'])}.")
+    level = options.get("significance_level")
     refuter_class = causal_refuters.get_class_object(method_name)
     simulation = options.get("simulation_method", "direct-simulation")
     if effect.study.options.events or effect.study.query.absorbing:
@@ -75,6 +76,8 @@ def refute(
         test = getattr(refutation, "refutation_result", None)
         if test and np.isnan(test["p_value"]):  # every simulation gave just what it should: 0 / 0
             test.update(p_value=1.0, is_statistically_significant=False)
+        if test and level is not None:
+            test["is_statistically_significant"] = test["p_value"] <= level
     return found
 
 

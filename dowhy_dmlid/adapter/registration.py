@@ -8,6 +8,7 @@ from __future__ import annotations
 import copy
 import functools
 import inspect
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -18,10 +19,12 @@ from ..data.table import as_frame
 from ..estimation.program import Program
 from ..graph.admg import Node
 from ..interventions.regimes import UNSTATED
+from . import sampler
 from .estimate import DMLIDEstimate
 from .estimator import DMLIDEstimator
-from .identifier import METHOD, DMLIDEstimand, DMLIDIdentifier
+from .identifier import METHOD, DMLIDEstimand, DMLIDIdentifier, as_list
 from .model_graph import keeping_the_graph, model_graph
+from .prefixes import NAMES, target_for
 from .refuters import refute
 
 _STOCK = "_dmlid_stock"
@@ -29,10 +32,11 @@ _STOCK = "_dmlid_stock"
 
 def register() -> None:
     """Install the wrappers, replacing any from an earlier import."""
+    sys.modules[f"dowhy.do_samplers.{METHOD}_sampler"] = sampler
     _replace("__init__", _taking_any_table)
     _replace("init_graph", keeping_the_graph)
     for name, ours in (("identify_effect", _identify), ("estimate_effect", _estimate), ("do", _do)):
-        _replace(name, _diverting(ours, "method_name", lambda name: name == METHOD))
+        _replace(name, _diverting(ours, "method_name", lambda name: name in NAMES))
     _replace(
         "refute_estimate", _diverting(_refute, "estimate", lambda e: isinstance(e, DMLIDEstimate))
     )
@@ -134,8 +138,14 @@ def _estimate(
     effect_modifiers: Any = None,
     fit_estimator: bool = True,
     method_params: Mapping[str, Any] | None = None,
+    significance_level: float | None = None,
 ) -> DMLIDEstimate:
-    cached = None if fit_estimator else self.get_estimator(METHOD)
+    cached = None if fit_estimator else self.get_estimator(method_name)
+    method_params = dict(method_params or {})
+    if "iv_instrument_name" in method_params:  # DoWhy's name for it
+        (method_params["instrument"],) = as_list(method_params.pop("iv_instrument_name"))
+    if significance_level is not None:
+        method_params["significance_level"] = significance_level
     estimator = _fitted(self, identified_estimand, method_params, cached)
     estimator._significance_test = test_significance
     estimator._effect_strength_eval = evaluate_effect_strength
@@ -153,11 +163,11 @@ def _estimate(
         estimator,
         control_value,
         treatment_value,
-        target_units,
+        target_for(method_name, query, target_units),
         estimator._effect_modifier_names,
         fit_estimator=False,
     )
-    self._estimator_cache[METHOD] = estimate.estimator
+    self._estimator_cache[method_name] = estimate.estimator
     return estimate
 
 
@@ -171,6 +181,8 @@ def _do(
 ) -> Any:
     cached = None if fit_estimator else getattr(self, "causal_estimator", None)
     self.causal_estimator = _fitted(self, identified_estimand, method_params, cached)
+    if target_for(method_name, self.causal_estimator.query, "ate") != "ate":
+        raise ValueError("An instrument gives a difference among compliers: use estimate_effect.")
     return self.causal_estimator.do(x, self._data)
 
 

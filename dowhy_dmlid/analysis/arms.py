@@ -11,11 +11,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from ..errors import NotEstimableError, OverlapWarning
 from ..estimands.outcomes import Law
 from ..graph.admg import Node
+from ..inference.contrasts import Contrast
 from ..inference.means import Means
+from ..inference.simultaneous import LargestStatistic
 from ..interventions.dose import supported
 from ..interventions.level import Level
 from ..interventions.protocol import Regime, describe
@@ -68,6 +71,31 @@ def means_table(result: Result, level: float) -> pd.DataFrame:
     outputs = result.means.outputs
     inner = [(output.label,) for output in outputs] if len(outputs) > 1 else [()]
     return result.means.frame("mean", index_of(result, inner, ["outcome"] * len(inner[0])), level)
+
+
+def contrasts_table(
+    effect: Effect, levels: Result, simultaneous: bool, level: float
+) -> pd.DataFrame:
+    regimes, means = list(levels.program.estimand.regimes), levels.means
+    control, each = regimes.index(effect.regimes[0]), np.eye(len(means.outputs))
+    units, others = np.eye(len(regimes)), [k for k in range(len(regimes)) if k != control]
+    gaps = means.estimates.linear(np.kron(units[others] - units[control], each))
+    largest = LargestStatistic.of(gaps) if simultaneous and len(gaps.value) > 1 else None
+    freedom = gaps.degrees_of_freedom
+    if largest is not None:
+        level = 2 * special.stdtr(freedom, max(largest.quantile(level), gaps.quantile(level))) - 1
+    index = index_of(levels, [(output.label,) for output in means.outputs], ["outcome"])
+    tables = []
+    for k in others:
+        pair = replace(means, estimates=means.estimates.linear(np.kron(units[[control, k]], each)))
+        tables.append(Contrast(pair).table(index[k * len(each) :][: len(each)], level))
+    table = pd.concat(tables)
+    if largest is not None:
+        raw = table["p_value"].to_numpy()
+        adjusted = largest.p_value(-special.stdtrit(freedom, np.maximum(raw / 2, 1e-300)))
+        # Far out, the draws run short, and Bonferroni's bound is close.
+        table["p_value"] = np.clip(np.where(adjusted < 1e-3, 1, adjusted), raw, raw * len(raw))
+    return table
 
 
 def law_table(effect: Effect, levels: Result, level: float) -> pd.DataFrame:

@@ -12,6 +12,7 @@ from ..data.folds import holds_each_row, matched
 from ..data.sample import Sample
 from ..estimation.rows import Rows, out_of_fold
 from .effect import Effect
+from .result import Result
 
 
 def influence_table(effect: Effect) -> pd.DataFrame:
@@ -22,7 +23,7 @@ def influence_table(effect: Effect) -> pd.DataFrame:
     return _on_index(effect, functions, effect.output_index, 0.0)
 
 
-def weights_table(effect: Effect) -> pd.DataFrame:
+def weights_table(effect: Effect, result: Result) -> pd.DataFrame:
     """Outputs that are cells of one law share their weights, so each outcome has one column."""
     outcomes, names, columns, start = effect.estimand.outcomes, [], [], 0
     for arm in (0, 1):
@@ -33,7 +34,7 @@ def weights_table(effect: Effect) -> pd.DataFrame:
             start += len(outcome.outputs)
     weights = (
         influence.weights[:, columns] / influence.size * influence.units.weights[:, None]
-        for influence in effect.result.influences
+        for influence in result.influences
     )
     return _on_index(effect, weights, names, 0.0)
 

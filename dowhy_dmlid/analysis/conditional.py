@@ -15,7 +15,8 @@ from ..data.sample import Sample
 from ..errors import NotEstimableError, OverlapWarning
 from ..estimands.target_table import TargetTable
 from ..graph.admg import Node, listing
-from ..inference.cate import ConditionalEffect, Split, fit_final_stage
+from ..inference.cate import Split, fit_final_stage
+from ..inference.conditional_effect import ConditionalEffect
 from ..inference.influence import Allowance
 from ..interventions.level import Level
 from ..interventions.protocol import follows
@@ -146,4 +147,13 @@ def conditional_effect(
             known = 0 if difference.row_bias is None else difference.row_bias * ~unknown[:, None]
             difference = replace(difference, allowance=Allowance.in_full(anything + known))
         splits.append(Split(difference.times(tame), np.diff(scores.row_plug_in)[:, 0], terms))
-    return fit_final_stage(splits, features, model_final, study.options)
+    final = fit_final_stage(splits, features, model_final, study.options)
+    (x, *others), names = (
+        study.query.treatments,
+        (effect.describe_regime(1), effect.outputs[0].label),
+    )
+    arms = [
+        effect.describe_regime(k) if others else regime[x].label(study.table[x])
+        for k, regime in enumerate(effect.regimes)
+    ]
+    return ConditionalEffect(final, features, arms, names)

@@ -14,6 +14,7 @@ from ..errors import NotEstimableError
 from ..estimation.dispatch import single_blas_thread
 from ..estimation.rows import Rows
 from ..graph.admg import listing
+from .balance import balance_table
 from .effect import Effect
 from .losses import Loss, loss_of
 from .verma import VermaTest, has_free_variables, verma_test
@@ -37,6 +38,8 @@ class Diagnostics:
         Words for each fault: "overlap", "denominator", "learner", "influence", "verma".
     overlap : DataFrame
         For each term and each value that it needs: rows, clipped rows and effective sample size.
+    balance : DataFrame
+        Each baseline covariate's standardised difference, ``before`` and ``after`` weighting.
     nuisances : DataFrame
         Each model's out-of-fold squared error, against that of a constant for each arm.
     smallest_denominator : float or None
@@ -51,6 +54,7 @@ class Diagnostics:
 
     flags: Mapping[str, str]
     overlap: pd.DataFrame
+    balance: pd.DataFrame
     nuisances: pd.DataFrame
     smallest_denominator: float | None
     influential_rows: pd.DataFrame
@@ -122,6 +126,7 @@ def diagnose(effect: Effect) -> Diagnostics:
     return Diagnostics(
         flags,
         overlap.drop_duplicates(["term", "needs"]).set_index(["term", "needs"]),
+        balance_table(effect),
         nuisances.set_index("model"),
         smallest,
         rows,

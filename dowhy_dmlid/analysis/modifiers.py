@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -18,10 +19,19 @@ from ..errors import NotEstimableError
 from ..graph.admg import Node, listing
 from ..planning.variables import Kind
 
-_BINNED_PREFIX = "__categorical__"  # DoWhy's name for a binned modifier
 _TAIL = 0.01
 _FENCE = 2.0  # times the central range, beyond which a value is wild
 _SLACK = 0.1  # of the range, by which a new value may pass the data
+
+
+class Span(pd.Interval):
+    """An interval that prints as people write one."""
+
+    def __repr__(self) -> str:
+        digits = 2 - int(np.floor(np.log10(self.length or 1)))
+        return " to ".join(f"{round(end, digits) + 0:.12g}" for end in (self.left, self.right))
+
+    __str__ = __repr__
 
 
 def subgroups(
@@ -48,11 +58,15 @@ def _bins(column: Column, n_quantiles: int, counts: Array) -> tuple[Array, pd.In
     if counts.min() != 1 or counts.max() != 1:
         how = {"weights": counts[recorded], "method": "inverted_cdf"}
     edges = np.unique(np.quantile(values[recorded], places, **how))
-    bins = pd.cut(np.clip(values, *edges[[0, -1]]), edges, include_lowest=True)
-    codes, labels = bins.codes, bins.categories
+    ends = enumerate(pairwise(edges.tolist() * (1 + (len(edges) == 1))))
+    labels: list[Any] = [Span(*pair, closed="right" if k else "both") for k, pair in ends]
+    codes = np.searchsorted(edges[1:-1], values)
     if column.holes is not None:
-        codes, labels = np.where(column.holes, len(labels), codes), pd.Index([*labels, HOLE])
-    return codes, pd.CategoricalIndex(labels, labels, name=f"{_BINNED_PREFIX}{column.name}")
+        codes, labels = np.where(column.holes, len(labels), codes), [*labels, HOLE]
+    index = pd.Index(labels, dtype=object)
+    return codes, pd.CategoricalIndex(
+        pd.Categorical.from_codes(range(len(index)), index, True), name=column.name
+    )
 
 
 @dataclass(frozen=True)
@@ -85,7 +99,14 @@ class Modifier:
     @property
     def term_names(self) -> list[str]:
         name, levels = self.column.name, self.column.levels
-        return [f"{name}={level}" for level in levels[1:]] if self.column.is_label else [str(name)]
+        return (
+            [
+                f"{name}={level}".removesuffix(".0" * isinstance(level, float))
+                for level in levels[1:]
+            ]
+            if self.column.is_label
+            else [str(name)]
+        )
 
     @property
     def feature_names(self) -> list[str]:

@@ -44,14 +44,14 @@ class Features(Protocol):
 
 
 @dataclass(frozen=True)
-class _Linear:
+class Linear:
     """The best linear predictor of the effect. Its errors include any allowance."""
 
     splits: Sequence[Projection]
     coefficients: Estimates
 
-    def predict(self, features: Array) -> tuple[Array, Array]:
-        basis, fit = _with_intercept(features), self.coefficients
+    def predict(self, features: Array, intercept: float = 1.0) -> tuple[Array, Array]:
+        basis, fit = _with_intercept(features, intercept), self.coefficients
         variances = np.einsum("sik,ik->si", basis @ fit.covariances, basis)
         values, errors = aggregate(fit.values @ basis.T, variances, fit.aggregation)
         bias = np.mean([split.bias(basis) for split in self.splits], axis=0)
@@ -59,7 +59,7 @@ class _Linear:
 
 
 @dataclass(frozen=True)
-class _Learned:
+class Learned:
     """One fitted function for each split. Its bias is unknown, so it has no errors."""
 
     models: Sequence[Predictor]
@@ -80,95 +80,23 @@ class _Sum:
         return np.asarray(sum(share * model(columns) for share, model in self.parts))
 
 
-class ConditionalEffect:
-    """The effect as a function of modifiers, with the interface of EconML's CATE estimators.
-
-    ``X`` is a DataFrame with the modifiers' columns, or an array with them in order. Labels may
-    also come encoded, as ``features(X)`` returns them, which is what EconML's trees need. A level
-    that the data lacks, or a number outside its range, is an error.
-    """
-
-    _d_y = _d_t = ()  # EconML's policy interpreter reads the shape of the outcome from here
-
-    def __init__(
-        self, final: _Linear | _Learned, features: Features, degrees_of_freedom: float
-    ) -> None:
-        self._final, self._features, self._degrees_of_freedom = final, features, degrees_of_freedom
-
-    def cate_feature_names(self, feature_names: Any = None) -> list[str]:
-        return self._features.feature_names
-
-    def features(self, X: Any) -> pd.DataFrame:
-        """The modifiers as numbers: labels become indicators, but two numbers stay as they are."""
-        return self._features.features(X)
-
-    def effect(self, X: Any) -> Array:
-        return self._final.predict(self._features.of_new(X))[0]
-
-    def effect_interval(self, X: Any, *, alpha: float = 0.05) -> tuple[Array, Array]:
-        values, errors = self._with_errors(X)
-        half = special.stdtrit(self._degrees_of_freedom, 1 - alpha / 2) * errors
-        return values - half, values + half
-
-    def effect_inference(self, X: Any) -> Any:
-        """EconML's ``NormalInferenceResults``."""
-        from econml.inference import NormalInferenceResults
-
-        values, errors = self._with_errors(X)
-        mean_error = None
-        if isinstance(self._final, _Linear):
-            mean_error = self._final.predict(self._features.of_new(X).mean(axis=0, keepdims=True))[
-                1
-            ][0]
-        return NormalInferenceResults(None, 1, values, errors, mean_error, "effect")
-
-    def const_marginal_ate_inference(self, X: Any) -> Any:
-        return self.effect_inference(X).population_summary()
-
-    const_marginal_effect = effect
-    const_marginal_effect_interval = effect_interval
-    const_marginal_effect_inference = effect_inference
-
-    def rewards(self, X: Any) -> Array:
-        """A column for control (zero) and one for treatment, for EconML's ``PolicyTree.fit``."""
-        effect = self.effect(X)
-        return np.column_stack([np.zeros_like(effect), effect])
-
-    def summary(self, alpha: float = 0.05) -> pd.DataFrame:
-        """The coefficients of a linear final stage."""
-        if not isinstance(self._final, _Linear):
-            raise ValueError("Only model_final='linear' has coefficients.")
-        fit = self._final.coefficients
-        index = pd.Index(["intercept", *self._features.term_names])
-        return fit.frame("coefficient", index, 1 - alpha).assign(p_value=fit.p_value)
-
-    def _with_errors(self, X: Any) -> tuple[Array, Array]:
-        values, errors = self._final.predict(self._features.of_new(X))
-        if errors is None:
-            raise ValueError(
-                "A flexible final stage has no intervals, since its bias is unknown. They come "
-                "with conditional_effects() for subgroups, and with model_final='linear'."
-            )
-        return values, errors
-
-
 def fit_final_stage(
     splits: Sequence[Split], features: Features, model_final: Any, options: Options
-) -> ConditionalEffect:
-    final: _Linear | _Learned
+) -> Linear | Learned:
+    final: Linear | Learned
     if isinstance(model_final, str) and model_final not in ("linear", "auto", "forest"):
         raise ValueError(
             f"model_final must be 'linear', 'auto', 'forest' or a regressor, not {model_final!r}."
         )
     if _is_linear(model_final):
         fits = [Projection.of(split.influence, _with_intercept(split.terms)) for split in splits]
-        final = _Linear(fits, Estimates.joined((fit.coefficients for fit in fits), options.mc_agg))
+        final = Linear(fits, Estimates.joined((fit.coefficients for fit in fits), options.mc_agg))
     else:
         models = [
             _learned(s, features.term_names, model_final, options.random_state) for s in splits
         ]
-        final = _Learned(models, options.mc_agg)
-    return ConditionalEffect(final, features, splits[0].influence.degrees_of_freedom)
+        final = Learned(models, options.mc_agg)
+    return final
 
 
 def _learned(split: Split, names: Sequence[str], model_final: Any, seed: int) -> Predictor:
@@ -227,5 +155,5 @@ def _forest(n_rows: int) -> Any:
     return RegressionForest(n_estimators=100, min_samples_leaf=max(5, int(n_rows**0.5 / 2)))
 
 
-def _with_intercept(features: Array) -> Array:
-    return np.column_stack([np.ones(len(features)), features])
+def _with_intercept(features: Array, intercept: float = 1.0) -> Array:
+    return np.column_stack([np.full(len(features), intercept), features])

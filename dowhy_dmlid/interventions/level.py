@@ -27,7 +27,8 @@ class Level(Intervention):
         return column.levels[self.code]
 
     def describe(self, column: Column) -> str:
-        return f"{column.name}={self.label(column)!r}"
+        label = self.label(column)
+        return f"{column.name}={f'{label:.12g}' if isinstance(label, float) else repr(label)}"
 
 
 def every_cell(sizes: Mapping[Index, int]) -> list[dict[Index, Intervention]]:

@@ -69,9 +69,15 @@ def plot_effect(
 
 
 def _names(index: pd.Index) -> list[str]:
-    names = [str(name).removeprefix("__categorical__") for name in index.names]
+    names = index.names
     rows = index if index.nlevels > 1 else [(value,) for value in index]
-    return [", ".join(f"{n}: {v}" for n, v in zip(names, row, strict=True)) for row in rows]
+    return [
+        ", ".join(
+            f"{n}: {v:g}" if isinstance(v, float) else f"{n}: {v}"
+            for n, v in zip(names, row, strict=True)
+        )
+        for row in rows
+    ]
 
 
 def _intervals(

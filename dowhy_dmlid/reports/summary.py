@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from ..analysis.diagnostics import Diagnostics
 from ..analysis.effect import Effect
 from ..graph.admg import listing
 from ..planning.plan import ROUTES
+from .balance_plot import least_balanced, plot_balance
 from .documents import Alert, Block, Report, Verbatim, number
 
 
@@ -80,10 +82,15 @@ def _table(effect: Effect, effects: pd.DataFrame, level: float) -> pd.DataFrame:
 class DiagnosticsReport(Report, Diagnostics):
     __doc__ = Diagnostics.__doc__
 
+    def plot(self) -> Any:
+        """The balance of each covariate, before and after weighting. Returns a matplotlib Figure."""
+        return plot_balance(self.balance)
+
     def _document(self) -> tuple[str, Sequence[Block]]:
         blocks: list[Block] = [*map(Alert, self.flags.values())] or ["Nothing is flagged."]
         for heading, table in (
             ("Overlap", self.overlap),
+            ("Standardised differences, the largest first", least_balanced(self.balance, 10)),
             ("Out-of-fold squared error, against a constant for each arm", self.nuisances),
             ("Most influential rows", self.influential_rows),
             ("Debiasing: the regressions alone, and what the weights add", self.correction),
