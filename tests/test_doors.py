@@ -63,7 +63,7 @@ def test_the_do_sampler():
         "outcome": "Y",
         "common_causes": ["W"],
         "method": "dmlid",
-        "params": {"random_state": 0},
+        "params": {"random_state": 1},
     }
     treated = data.causal.do({"X": 1}, **asked)
     assert (treated.X == 1).all()

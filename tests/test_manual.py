@@ -1,6 +1,7 @@
 """The manual's code, the examples, and the flow of imports that the manual promises."""
 
 import ast
+import json
 import re
 import runpy
 from pathlib import Path
@@ -10,6 +11,7 @@ import pytest
 from helpers import ROOT, code_blocks
 from matplotlib import pyplot
 
+import dowhy_dmlid
 from dowhy_dmlid.interventions.protocol import Intervention
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -37,6 +39,30 @@ def test_links_lead_somewhere(page):
 
 def example(name):
     return runpy.run_path(str(ROOT / "examples" / f"{name}.py"))
+
+
+@pytest.mark.parametrize(
+    ("name", "result", "low", "high"),
+    [
+        ("observational_study", "estimate", -0.04, 0.04),  # Hernán and Robins find 0.00
+        ("experiment", "local", -0.15, 0),
+        ("hidden_confounder", "estimate", 10.7, 14.3),  # DoubleML finds 12.5 ± 1.8
+    ],
+)
+def test_notebooks(name, result, low, high):
+    namespace = {}
+    for cell in json.loads((ROOT / "examples" / f"{name}.ipynb").read_text("utf-8"))["cells"]:
+        if cell["cell_type"] == "code":
+            exec("".join(cell["source"]), namespace)
+    pyplot.close("all")
+    assert low < namespace[result].value < high
+
+
+def test_the_reference_has_every_public_name():
+    listed = re.findall(
+        r"^::: dowhy_dmlid\.(\w+)", (ROOT / "docs/reference.md").read_text("utf-8"), re.M
+    )
+    assert {*listed, "__version__"} == set(dowhy_dmlid.__all__)
 
 
 def test_quickstart():
