@@ -16,6 +16,28 @@ GRAPHS = {
 }
 
 
+def _wide(is_curved, world):
+    w = np.array([world.observe(f"W{k}", world.noise()) for k in range(1, 11)])
+    level = w.T @ np.linspace(0.6, -0.3, 10)
+    if is_curved:
+        level = np.sin(1.5 * w[0]) + 0.5 * w[1] * w[2] + np.abs(w[3]) - 0.8 + (w[4] > 0.5)
+    x = world.observe("X", world.coin(np.tanh(level) * 1.3))
+    world.observe("Y", x + 1.5 * level + world.noise())
+
+
+def _wide_table(is_curved, n=1, seed=0):
+    names = " ".join(f"W{k}" for k in range(1, 11))
+    return datasets.simulate(partial(_wide, is_curved), f"{{{names}}} -> {{X Y}}; X -> Y", n, seed)
+
+
+BACK_DOORS = {
+    "back-door": GRAPHS["back-door"],
+    "ten linear": (partial(_wide_table, False), "W1"),
+    "ten curved": (partial(_wide_table, True), "W1"),
+}
+MODELS = GRAPHS | BACK_DOORS
+
+
 def _lifetimes(outcomes, rng):
     return 2.2 * np.exp(-0.35 * outcomes) * rng.weibull(1.5, len(outcomes))
 
@@ -27,7 +49,7 @@ def revenue(outcomes):
 
 def censored(name, n, seed):
     """Censoring depends on the treatment, and on a covariate or the mediator."""
-    make, cause = GRAPHS[name]
+    make, cause = MODELS[name]
     example, rng = make(n, seed), np.random.default_rng(seed + 10**6)
     data = example.data
     times = _lifetimes(data.Y, rng)
@@ -37,7 +59,7 @@ def censored(name, n, seed):
 
 @cache
 def outcomes_by_arm(name):
-    return np.array([GRAPHS[name][0]().intervene({"X": x}).Y for x in (0, 1)])
+    return np.array([MODELS[name][0]().intervene({"X": x}).Y for x in (0, 1)])
 
 
 @cache

@@ -13,6 +13,7 @@ import pandas as pd
 from common import estimate, judged, main, quiet, repeat, show, summary
 from dowhy import CausalModel
 from lifetime_models import (
+    BACK_DOORS,
     GRAPHS,
     HORIZON,
     censored,
@@ -126,10 +127,11 @@ def _compare(title, truth, ours, theirs):
 
 
 def against_grf(runs):
-    tables = [censored("back-door", N, seed) for seed in range(runs)]
-    ours = [_timed(lambda pair: _risk(*pair).value, pair) for pair in tables]
-    theirs = _in_r("grf", [data for data, _ in tables])
-    _compare("causal_survival_forest", _true_risk("back-door"), ours, theirs)
+    for name in BACK_DOORS:
+        tables = [censored(name, N, seed) for seed in range(runs)]
+        ours = [_timed(lambda pair: _risk(*pair).value, pair) for pair in tables]
+        theirs = _in_r("grf", [data for data, _ in tables])
+        _compare(f"causal_survival_forest, {name}", _true_risk(name), ours, theirs)
 
 
 def _for_lmtp(table):
@@ -159,10 +161,11 @@ def _by_doubleml(data):
 
 
 def against_doubleml(runs):
-    examples = [GRAPHS["back-door"][0](N, seed) for seed in range(runs)]
-    ours = [_timed(lambda e: _quantiles(e.data, e.graph).effect, e) for e in examples]
-    theirs = [_timed(_by_doubleml, example.data) for example in examples]
-    _compare("DoubleMLQTE", _true_quantiles("back-door", np.asarray), ours, theirs)
+    for name, (make, _) in BACK_DOORS.items():
+        examples = [make(N, seed) for seed in range(runs)]
+        ours = [_timed(lambda e: _quantiles(e.data, e.graph).effect, e) for e in examples]
+        theirs = [_timed(_by_doubleml, example.data) for example in examples]
+        _compare(f"DoubleMLQTE, {name}", _true_quantiles(name, np.asarray), ours, theirs)
 
 
 def curve_cost(runs):

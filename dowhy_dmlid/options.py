@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from difflib import get_close_matches
 from numbers import Integral, Real
@@ -135,6 +135,20 @@ class Options:
         if isinstance(self.cv, list):
             return len(self.cv)
         return int(self.cv) if _is_int(self.cv, 2) else getattr(self.cv, "n_splits", 5)
+
+    def spread_over(self, nodes: Mapping[Node, Sequence[Node]]) -> Options:
+        """With what it says of a long table's column said of each node that the column became."""
+
+        def spread(given: Any) -> Any:
+            if not isinstance(given, Mapping):
+                return given
+            return {
+                node: value for name, value in given.items() for node in nodes.get(name, [name])
+            }
+
+        return replace(
+            self, missing=spread(self.missing), variable_types=spread(self.variable_types)
+        )
 
     def for_rows(self, n_rows: float) -> Options:
         """With its folds settled. Many rows lose little by fewer, and save much time."""

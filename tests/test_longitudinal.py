@@ -85,6 +85,17 @@ def test_a_wide_table_with_an_absorbing_node_is_exact():
         dmlid(CausalModel(data.assign(Y=data.index), ["A1", "A2"], "Y", graph=graph))
 
 
+def test_options_take_the_long_tables_names():
+    table = visits(dropout=False).assign(L=lambda t: t.L.mask(t.id % 9 == 0))
+    assert "count as values" in " ".join(
+        str(dmlid(model_of(table), {"missing": {"L": "as_value"}})).split()
+    )
+
+    table = visits().assign(L=lambda t: t.L.mask(t.id % 9 == 0))
+    with pytest.raises(NotEstimableError, match="dropped out before 'L_1'"):
+        dmlid(model_of(table), {"missing": {"L": "as_value"}})
+
+
 def test_order_and_labels_do_not_matter():
     table = visits(600)
     other = table.sample(frac=1, random_state=0).assign(t="visit " + (table.t + 9).astype(str))
@@ -112,6 +123,7 @@ def test_refuters(name):
         (lambda t: t.assign(Y=1), "rows after its event"),
         (lambda t: t.assign(age=t.t), "changes within a unit"),
         (lambda t: t.assign(t=np.array(["pre", "mid", "post"])[t.t]), "order of the periods"),
+        (lambda t: t.assign(t=np.array(["Q3 20", "Q4 20", "Q1 21"])[t.t]), "order of the periods"),
         (lambda t: t.drop(columns="L"), "'L' must name one column"),
         (lambda t: t.assign(L=t.L.mask(t.id % 9 == 0)), "Missing values"),
     ],

@@ -1,5 +1,6 @@
 """Rules that read their own treatment, and moves at every stage."""
 
+import pickle
 from contextlib import suppress
 
 import numpy as np
@@ -109,6 +110,7 @@ def test_shifts_at_later_stages(first):
 
 
 def test_a_typed_zero_is_a_level():
+    assert pickle.loads(pickle.dumps(UNSTATED)) is UNSTATED
     data = datasets.backdoor().data
     swap = Rule(lambda rows: 1 - rows.X, "X")
     assert "against X=0" in str(estimate(data, "X -> Y", treatment_value=swap, control_value=0))

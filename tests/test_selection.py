@@ -6,7 +6,7 @@ import pytest
 from exact import Model, random_problem
 from helpers import assert_near, estimate, plain
 
-from dowhy_dmlid import DMLIDIdentifier, NotEstimableError, NotIdentifiableError
+from dowhy_dmlid import DMLIDIdentifier, NotEstimableError, NotIdentifiableError, Rule
 
 
 def test_every_effect_returned_under_selection_is_true():
@@ -63,3 +63,14 @@ def test_marks():
     assert not estimand.identified and "cannot be recovered" in str(estimand)
     with pytest.raises(ValueError, match="its column varies"):
         estimate(plain().assign(S=lambda d: d.W > 0), "W -> {X Y S}; X -> Y; S [selected]")
+
+
+def test_a_rule_on_what_was_selected_holds_only_for_the_selected():
+    data, graph = plain().assign(V=lambda d: d.index % 2), "S [selected]; W -> S; {V X} -> Y"
+    rule = Rule(lambda rows: rows.W > 0, "W")
+    assert "over all units" in str(estimate(data, graph))
+    assert "over units selected on S" in " ".join(
+        str(estimate(data, graph, treatment_value=rule)).split()
+    )
+    with pytest.raises(NotIdentifiableError, match="selected on S"):
+        estimate(data, graph, treatment_value=rule, target_units=data[["V"]])

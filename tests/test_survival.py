@@ -145,7 +145,9 @@ def test_options_and_populations():
 
 def test_order_and_units_do_not_matter():
     data, expected = lives(800), estimate(lives(800), params=EVENT)
-    other = data.sample(frac=1, random_state=0).assign(Y=data.Y * 365, died=1.0 * data.died)
+    other = data.sample(frac=1, random_state=0).assign(
+        Y=data.Y * 365, died=data.died.map({True: "dead", False: "Censored"})
+    )
     assert_same(estimate(other, params=EVENT | {"horizon": 365}), expected, 1e-5)
     assert "hazard of censoring | W, X" in str(
         plan(CausalModel(data, "X", "Y", graph=PLAIN), EVENT)
@@ -186,6 +188,13 @@ def test_a_late_horizon_is_refused_with_one_that_works(by_covariate):
         ({}, EVENT | {"event": "dead"}, "not a column"),
         ({}, EVENT | {"cause": 7}, "cause=7 is none"),
         ({"died": lambda d: d.died + 1}, EVENT, "must be 0 or False"),
+        ({"died": lambda d: d.died + 1}, EVENT | {"cause": 2}, "must be 0 or False"),
+        (
+            {"died": lambda d: np.where(d.died, "dead", "alive")},
+            EVENT | {"cause": "dead"},
+            "Recode",
+        ),
+        ({"died": lambda d: d.died * (1 + d.X)}, EVENT, "pick one with the option cause"),
         ({"Y": lambda d: d.Y - 0.1}, EVENT, "negative"),
         ({"Y": lambda d: pd.to_timedelta(d.Y, "D")}, EVENT, "as a number"),
     ],
@@ -193,6 +202,11 @@ def test_a_late_horizon_is_refused_with_one_that_works(by_covariate):
 def test_bad_input(change, params, message):
     with pytest.raises(ValueError, match=message):
         estimate(lives(300).assign(**change), params=params)
+
+
+def test_the_event_is_no_node_of_its_own():
+    with pytest.raises(ValueError, match="one outcome"):
+        estimate(lives(300), "W -> {X died}; X -> Y -> died", params=EVENT)
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -139,7 +139,7 @@ class DMLIDEstimate(Versioned, Report, CausalEstimate):
 
     @cached_property
     def _every_level(self) -> Result:
-        return arms.every_level(self._effect.with_arms)
+        return arms.every_level(self._effect.require_arms())
 
     @property
     def effects(self) -> pd.DataFrame:
@@ -166,19 +166,19 @@ class DMLIDEstimate(Versioned, Report, CausalEstimate):
 
         By default ``values`` are 25 doses across the central 95% of the treatment.
         """
-        result = arms.along_doses(self._effect.with_arms, values)
+        result = arms.along_doses(self._effect.require_arms(), values)
         return _known(arms.means_table(result, self._level(confidence_level)))
 
     def ratio(self, confidence_level: float | None = None) -> pd.Series | pd.DataFrame:
         """The treated mean over the control mean: ``value``, ``std_error``, interval, p-value."""
-        table = self._effect.with_arms.contrast.ratio(
+        table = self._effect.require_arms().contrast.ratio(
             self._effect.output_index, self._level(confidence_level)
         )
         return _known(table).squeeze(axis=0)
 
     def odds_ratio(self, confidence_level: float | None = None) -> pd.Series | pd.DataFrame:
         """The marginal odds ratio of a binary outcome, or of each category, as in ``ratio``."""
-        table = self._effect.with_arms.contrast.odds_ratio(
+        table = self._effect.require_arms().contrast.odds_ratio(
             self._effect.output_index, self._level(confidence_level)
         )
         return _known(table).squeeze(axis=0)
@@ -192,14 +192,16 @@ class DMLIDEstimate(Versioned, Report, CausalEstimate):
         """
         level = self._level(confidence_level)
         if thresholds is not None:
-            return threshold_table(self._effect.with_arms, thresholds, level)
+            return threshold_table(self._effect.require_arms(), thresholds, level)
         return _known(arms.law_table(self._effect, self._every_level, level))
 
     def quantiles(
         self, probabilities: Any = (0.25, 0.5, 0.75), confidence_level: float | None = None
     ) -> pd.DataFrame:
         """The effect on each quantile of the outcome, and the ``control`` and ``treated`` ones."""
-        return quantile_table(self._effect.with_arms, probabilities, self._level(confidence_level))
+        return quantile_table(
+            self._effect.require_arms(), probabilities, self._level(confidence_level)
+        )
 
     def survival(self, times: Any = None, confidence_level: float | None = None) -> pd.DataFrame:
         """The chance of being free of the event, by arm and time, and its complement ``risk``.
@@ -207,11 +209,13 @@ class DMLIDEstimate(Versioned, Report, CausalEstimate):
         ``ci_lower`` and ``ci_upper`` hold at one time. The band holds at all, in both arms at once.
         By default ``times`` are at most 20 up to the horizon.
         """
-        return survival_table(self._effect.with_arms, times, self._level(confidence_level))
+        return survival_table(self._effect.require_arms(), times, self._level(confidence_level))
 
     def restricted_mean(self, confidence_level: float | None = None) -> pd.DataFrame:
         """The effect on the time free of the event up to the horizon, and each arm's mean."""
-        return _known(restricted_mean_table(self._effect.with_arms, self._level(confidence_level)))
+        return _known(
+            restricted_mean_table(self._effect.require_arms(), self._level(confidence_level))
+        )
 
     def mediation(self, through: Any = None, confidence_level: float | None = None) -> pd.DataFrame:
         """The total effect, its natural direct and indirect parts, and the share mediated.
@@ -220,7 +224,7 @@ class DMLIDEstimate(Versioned, Report, CausalEstimate):
         E[Y(1, M(0))] − E[Y(0)]. The share has no interval where the total may be zero.
         """
         level = self._level(confidence_level)
-        return mediation_table(self._effect.with_arms, as_list(through), level)
+        return mediation_table(self._effect.require_arms(), as_list(through), level)
 
     def _modifiers(self, given: Any) -> list[Node]:
         estimator = self.estimator
@@ -262,7 +266,9 @@ class DMLIDEstimate(Versioned, Report, CausalEstimate):
             rows = rows[effect.population.selected[: len(rows)]]
         if not modifiers:
             return np.tile(self.value, (len(rows), 1))
-        return self.cate(modifiers, "auto").effect(rows)[:, None]
+        found, is_whole = np.full((len(rows), 1), np.nan), rows.notna().all(axis=1).to_numpy()
+        found[is_whole, 0] = self.cate(modifiers, "auto").effect(rows[is_whole])
+        return found
 
     @property
     def conditional_estimates(self) -> pd.Series | None:
@@ -284,7 +290,7 @@ class DMLIDEstimate(Versioned, Report, CausalEstimate):
         EconML's forest), or any scikit-learn regressor of the scores.
         """
         return conditional_effect(
-            self._effect.with_arms, self._modifiers(effect_modifiers), model_final
+            self._effect.require_arms(), self._modifiers(effect_modifiers), model_final
         )
 
     def _rows(self) -> pd.DataFrame:
@@ -334,11 +340,11 @@ class DMLIDEstimate(Versioned, Report, CausalEstimate):
         With ``benchmark``, it is as strong as those covariates are. It is a cause of the outcome
         and the treatment, or in a front-door or a mediation study of the outcome and a mediator.
         """
-        effect, level = self._effect.with_arms, self._level(confidence_level)
+        effect, level = self._effect.require_arms(), self._level(confidence_level)
         nodes, moments = listing(confounded(effect)), bias_moments(effect)
         story = f"The confounder is a hidden cause of {nodes} and {effect.query.outcomes[0]}"
         if covariates := as_list(benchmark):
-            cf_y, cf_d = benchmarked(effect, moments, covariates)
+            cf_y, cf_d = benchmarked(effect, covariates)
             story += f", as strong as {listing(covariates)}"
         asked = cf_y, cf_d, rho, level, null_hypothesis
         return Sensitivity(moments, *asked, f"{story}.", e_values(effect, level))

@@ -28,6 +28,7 @@ from ..estimands.target_units import graph_columns
 from ..estimation.program import Program
 from ..graph.admg import Node
 from ..identification.instruments import for_compliers
+from ..identification.query import WIDE_NAMES
 from ..interventions.level import Level
 from ..interventions.regimes import UNSTATED, for_each_period
 from ..options import Options, reject_unknown
@@ -95,6 +96,8 @@ class DMLIDEstimator(CausalEstimator):
     fit_params : dict, optional
         The defaults of ``fit``.
 
+    Notes
+    -----
     The other keywords are DoWhy's own.
 
     Examples
@@ -240,7 +243,8 @@ class DMLIDEstimator(CausalEstimator):
         if self._graph is not None and self._refit is None:  # only now is it known what is hidden
             self._target_estimand = self._identified(self._target_estimand, frame.columns)
             self.query = self._target_estimand.query
-        query, options = self.query, self.options
+        query = self.query
+        options = self.options.spread_over(query.dag.graph.get(WIDE_NAMES, {}))
         if self._refit is not None:
             frame, query, options, given = self._refit.inputs(
                 frame, self._target_estimand, options, given

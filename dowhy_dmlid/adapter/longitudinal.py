@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
-from itertools import combinations, product
+from itertools import combinations, compress, product, zip_longest
 from typing import Any
 
 import networkx as nx
@@ -14,7 +15,7 @@ from dowhy import CausalModel
 from ..data.table import as_frame
 from ..graph.admg import Node, listing
 from ..graph.matching import by_name
-from ..identification.query import BY_PERIOD, DROPOUT
+from ..identification.query import AFTER_DROPOUT, BY_PERIOD, DROPOUT, WIDE_NAMES
 from .identifier import as_list
 
 MOST_PERIODS = 50
@@ -79,8 +80,15 @@ def longitudinal(
     holes = table[order].isna().to_numpy()
     left = np.logical_and.accumulate(holes[:, ::-1], axis=1)[:, ::-1]
     dropout = [v for v, is_so in zip(order, (holes == left).all(axis=0), strict=True) if is_so]
-    dag.graph.update({BY_PERIOD: by_period, DROPOUT: tuple(dropout)})
+    names = {v: [f"{v}_{t}" for t in labels if f"{v}_{t}" in order] for v in timed}
+    absent = (rows < 0).any(axis=0, where=~_has_event(frame[outcome], rows, event)[:, None])
+    dag.graph[AFTER_DROPOUT] = [f"{v}_{t}" for v, t in product(timed, compress(labels, absent))]
+    dag.graph.update({BY_PERIOD: by_period, DROPOUT: tuple(dropout), WIDE_NAMES: names})
     return CausalModel(table, list(by_period), order[-1], graph=dag)
+
+
+def _has_event(outcome: pd.Series, rows: np.ndarray, event: bool) -> np.ndarray:
+    return event & np.any(outcome.isin([1]).to_numpy()[rows] & (rows >= 0), axis=1)
 
 
 def _narrowed(series: pd.Series, dtype: Any) -> pd.Series:
@@ -101,7 +109,7 @@ def _require_columns(frame: pd.DataFrame, names: list[Any]) -> None:
 def _periods(series: pd.Series) -> tuple[np.ndarray, list[str]]:
     """Each row's period, counted from 0, and the periods' labels."""
     codes, values = pd.factorize(series, sort=True)
-    labels = [f"{v:g}" if isinstance(v, float) else str(v) for v in values.astype(object)]
+    labels = [f"{v:.15g}" if isinstance(v, float) else str(v) for v in values.astype(object)]
     labels = [label.removesuffix(" 00:00:00") for label in labels]
     if len(labels) > MOST_PERIODS:
         raise ValueError(
@@ -111,7 +119,10 @@ def _periods(series: pd.Series) -> tuple[np.ndarray, list[str]]:
     is_ordered = isinstance(series.dtype, pd.CategoricalDtype) and series.cat.ordered
     if is_ordered or not isinstance(values[0], str):
         return codes, labels
-    if len({tuple(by_name(label)[0][::2]) for label in labels}) > 1 or "/" in labels[0]:
+    parts = [by_name(label)[0] for label in labels]
+    varying = [k for k, own in enumerate(zip_longest(*parts)) if len(set(own)) > 1]
+    is_iso = all(re.fullmatch(r"\d{4}-\d\d(-\d\d)?", label) for label in labels)
+    if not (is_iso or (len(varying) <= 1 and all(k % 2 for k in varying))):  # just one number
         raise ValueError(
             f"The order of the periods {listing(labels[:5])} is unclear. Make {series.name!r} "
             "numbers, dates or an ordered categorical."

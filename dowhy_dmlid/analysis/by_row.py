@@ -48,11 +48,16 @@ def predictions_table(effect: Effect) -> pd.DataFrame:
             found.update({name + ending: v for ending, v in job.predictions(rows).items()})
         return np.reshape(list(found.values()), (-1, len(rows.positions)))
 
-    predictions = []
-    for nuisances in effect.result.nuisances:
-        units = nuisances.sample.units
-        predictions.append((out_of_fold(nuisances, read) * units.unsigned.counts / units.counts).T)
-    return _on_index(effect, predictions, list(found), np.nan)
+    predictions = [out_of_fold(nuisances, read).T for nuisances in effect.result.nuisances]
+    return averaged(effect, predictions, list(found))
+
+
+def averaged(effect: Effect, splits: Sequence[Array], columns: Sequence[str]) -> pd.DataFrame:
+    """Over each row's imputations too."""
+    units = (sample.units for sample in effect.result.program.samples)
+    shares = (own.unsigned.counts / own.counts for own in units)
+    values = (v * share[:, None] for v, share in zip(splits, shares, strict=True))
+    return _on_index(effect, values, columns, np.nan)
 
 
 def _on_index(

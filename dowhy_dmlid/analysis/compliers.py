@@ -13,7 +13,7 @@ from ..arrays import Array
 from ..data.columns import Column
 from ..errors import NotEstimableError
 from ..inference.quotients import WaldContrast
-from ..interventions.regimes import instrument_values, is_a_move
+from ..interventions.regimes import by_treatment, instrument_values, is_a_move
 from .effect import Effect
 from .study import Study
 
@@ -32,15 +32,15 @@ class ComplierEffect(Effect):
                 raise NotEstimableError(
                     f"The effect among compliers needs {column.name!r} to be binary or a quantity."
                 )
-        self._values = (0, 1) if is_a_move(treatment_value) else (control_value, treatment_value)
+        control, treated = (by_treatment(v, [x])[x] for v in (control_value, treatment_value))
+        self._values = (0, 1) if is_a_move(treated) else (control, treated)
         scale = _distance(study.table[x], *self._values)
-        super().__init__(study, *instrument_values(study.table, z, treatment_value), "ate")
-        self.asked, self.control_value = (control_value, treatment_value, units), control_value
+        super().__init__(study, *instrument_values(study.table, z, treated), "ate")
+        self.arguments, self.control_value = (control_value, treatment_value, units), control_value
         self.contrast, self.outputs = WaldContrast(self.result.means, scale), self.outputs[:1]
         self.population = replace(self.population, label=f"units whose {x} follows {z} (compliers)")
 
-    @property
-    def with_arms(self) -> Effect:
+    def require_arms(self) -> Effect:
         raise NotEstimableError(
             "Among compliers only the average effect is estimated, overall and with "
             "conditional_effects() in subgroups. For the instrument's own effects, make it the "
@@ -49,16 +49,16 @@ class ComplierEffect(Effect):
 
     @property
     def question(self) -> str:
-        return (
-            f"Effect on {self.query.outcomes[0]} of {self.describe_regime(1)} against "
-            f"{self.describe_regime(0)}, over {self.population.label}"
-        )
+        change, (y, x) = " against ".join(map(self.describe_regime, (1, 0))), self.query.outcomes
+        if len(self.study.table[x].levels) != 2:
+            change = f"raising {x} by {self.contrast.scale:g}"
+        return f"Effect on {y} of {change}, over {self.population.label}"
 
     def describe_regime(self, k: int) -> str:
         return f"{self.query.outcomes[1]}={self._values[k]!r}"
 
     def naive_difference(self) -> Array:
-        return self.with_arms.naive_difference()
+        return self.require_arms().naive_difference()
 
     @property
     def notes(self) -> list[str]:

@@ -119,10 +119,8 @@ def conditional_effect(
             "cate() models the effect for all units with given covariates, so estimate with "
             "target_units='ate'. Among the treated or the controls, use conditional_effects()."
         )
-    if study.options.score != "dml":
-        raise ValueError("cate() regresses the orthogonal score, so estimate with score='dml'.")
-    if len(effect.outputs) > 1:
-        raise ValueError("cate() needs one numeric or binary outcome.")
+    effect.require_orthogonal("cate()")
+    effect.require_one_output("cate()")
     if (effect.result.means.events < _FEWEST_EVENTS).any():
         raise NotEstimableError(
             f"An arm has the worth of under {_FEWEST_EVENTS} events, too few to fit the effect as "

@@ -11,13 +11,11 @@ from scipy.optimize import isotonic_regression
 
 from ..arrays import Array
 from ..data.sample import Sample
-from ..errors import NotEstimableError
 from ..estimands.outcomes import Outcome
 from ..inference.interpolation import blends, interpolated
 from ..inference.means import Means
 from ..inference.simultaneous import LargestStatistic
 from .arms import index_of
-from .effect import Effect
 from .result import Result
 
 MOST_POINTS = 200
@@ -28,11 +26,6 @@ def checked_points(given: Any, name: str) -> Array:
     if not 0 < len(points) <= MOST_POINTS or not np.isfinite(points).all():
         raise ValueError(f"{name} must be from 1 to {MOST_POINTS} finite numbers, not {given!r}.")
     return np.unique(points)
-
-
-def require_weights(effect: Effect) -> None:
-    if effect.study.options.score != "dml":
-        raise NotEstimableError("Curves and quantiles need the orthogonal score: use score='dml'.")
 
 
 def spread_anchors(heights: Array, most: int) -> Array:

@@ -30,7 +30,7 @@ class Effect:
     def __init__(
         self, study: Study, control_value: Any, treatment_value: Any, target_units: Any
     ) -> None:
-        self.opened, self.asked = study, (control_value, treatment_value, target_units)
+        self.opened, self.arguments = study, (control_value, treatment_value, target_units)
         self.control_value = control_for(control_value, treatment_value, study.query, study.table)
         values = [for_each_period(v, study.query) for v in (self.control_value, treatment_value)]
         if not isinstance(target_units, str):
@@ -53,14 +53,21 @@ class Effect:
     def _compared(self, arms: list[Regime]) -> list[Regime]:
         return arms
 
-    @property
-    def with_arms(self) -> Effect:
+    def require_arms(self) -> Effect:
         """Itself, if it is the difference between two arms of one population."""
         return self
 
+    def require_orthogonal(self, reading: str) -> None:
+        if self.study.options.score != "dml":
+            raise NotEstimableError(f"{reading} needs the orthogonal score: use score='dml'.")
+
+    def require_one_output(self, reading: str) -> None:
+        if len(self.outputs) > 1:
+            raise NotEstimableError(f"{reading} needs one numeric or binary outcome.")
+
     def under(self, study: Study) -> Effect:
         """The same question, put to another study."""
-        return type(self)(study, *self.asked)
+        return type(self)(study, *self.arguments)
 
     def including(self, nodes: Sequence[Node]) -> Effect:
         """The same effect, in a study that can read these columns too."""
@@ -114,8 +121,9 @@ class Effect:
 
     @property
     def question(self) -> str:
+        outcomes = self.output_index if self.study.options.events else self.query.outcomes
         return (
-            f"{self.query.title} on {listing(self.query.outcomes)} of {self.describe_regime(1)} "
+            f"{self.query.title} on {listing(outcomes)} of {self.describe_regime(1)} "
             f"against {self.describe_regime(0)}, over {self.population.label}"
         )
 

@@ -14,10 +14,11 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array
-from ..data.holes import AT_RANDOM, assumption_for, mark_of, unknown_columns, with_holes
+from ..data.holes import AS_VALUE, AT_RANDOM, assumption_for, mark_of, unknown_columns, with_holes
 from ..data.sample import Sample
 from ..data.table import Table
 from ..data.units import Units
+from ..errors import NotEstimableError
 from ..estimands.estimand import Estimand
 from ..estimation.dispatch import single_blas_thread
 from ..estimation.fitting import fit
@@ -28,7 +29,7 @@ from ..estimation.propensities import with_final_propensities
 from ..estimation.quantities import Quantity
 from ..estimation.scoring import Scores, score
 from ..graph.admg import NONE, Node, listing
-from ..identification.query import DROPOUT, Query
+from ..identification.query import AFTER_DROPOUT, DROPOUT, Query
 from ..inference.influence import Allowance
 from ..interventions.regimes import rule_inputs
 from ..missing.completion import Completion, Teachers, completed
@@ -51,6 +52,12 @@ def open_study(query: Query, table: Table, options: Options) -> Study:
     fixed = {*query.treatments, *query.outcomes, *mediators, *options.extra_columns}
     assumed = {name: assumption_for(name, options.missing) for name in table.columns}
     assumed |= dict.fromkeys(query.dag.graph.get(DROPOUT, ()), AT_RANDOM)
+    for name in (v for v in query.dag.graph.get(AFTER_DROPOUT, ()) if assumed.get(v) == AS_VALUE):
+        raise NotEstimableError(
+            f"missing='as_value' would take the units that dropped out before {name!r} for units "
+            "that came and were not measured. Use 'at_random', or in the long table fill the "
+            "holes with one value and add a varying column that marks them."
+        )
     table = with_holes(table, assumed, fixed)
     return (IncompleteStudy if unknown_columns(table) else Study)(query, table, options)
 

@@ -34,7 +34,7 @@ class PathEffect(Effect):
         return self._paths
 
     def under(self, study: Study) -> Effect:
-        return PathEffect(study, *self.asked, paths=self._paths)
+        return PathEffect(study, *self.arguments, paths=self._paths)
 
     def _compared(self, arms: list[Regime]) -> list[Regime]:
         (control, treated), query = arms, self.query
@@ -56,9 +56,8 @@ def _is_natural(value: Any) -> bool:
 
 
 def mediation_table(effect: Effect, through: Sequence[Node], level: float) -> pd.DataFrame:
-    if len(effect.outputs) > 1:
-        raise NotEstimableError("Mediation needs one numeric or binary outcome.")
-    study, asked, query = effect.opened, effect.asked, effect.query
+    effect.require_one_output("mediation()")
+    study, asked, query = effect.opened, effect.arguments, effect.query
     paths = [PathQuery.of(query, through or list(query.mediators), side) for side in (True, False)]
     parts = [PathEffect(study, *asked, paths=own) for own in paths]
     total = (
@@ -79,7 +78,7 @@ def mediation_table(effect: Effect, through: Sequence[Node], level: float) -> pd
     )
     share, ends = quotient(pair), quotient_interval(pair, level)
     error = share.std_error[0] if np.isfinite(ends).all() else np.inf
-    table.loc["share mediated"] = [share.value[0], error, *ends, table["p_value"]["indirect"]]
+    table.loc["share mediated"] = [share.value[0], error, *ends, table["p_value"][::2].max()]
     return table if np.isfinite(b) else table[["effect"]]
 
 

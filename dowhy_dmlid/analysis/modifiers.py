@@ -28,8 +28,10 @@ class Span(pd.Interval):
     """An interval that prints as people write one."""
 
     def __repr__(self) -> str:
-        digits = 2 - int(np.floor(np.log10(self.length or 1)))
-        return " to ".join(f"{round(end, digits) + 0:.12g}" for end in (self.left, self.right))
+        size = max(abs(self.left), abs(self.right)) / (self.length or np.inf)
+        digits = 4 + int(np.log10(max(size / 100, 1)))  # enough to tell the ends apart
+        ends = (float(f"{end:.{digits}g}") for end in (self.left, self.right))
+        return " to ".join(f"{end:.12g}" for end in ends)
 
     __str__ = __repr__
 

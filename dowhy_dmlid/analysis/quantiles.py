@@ -1,8 +1,4 @@
-"""The law of a numeric outcome under each arm: at thresholds, and as quantiles.
-
-A quantile's limits invert those of the curve at it (Woodruff 1952). That needs no density, so it
-holds where the outcome has an atom.
-"""
+"""The law of a numeric outcome under each arm: at thresholds, and as quantiles."""
 
 from __future__ import annotations
 
@@ -11,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from ..arrays import Array
 from ..data.marginal import Marginal
@@ -19,20 +14,20 @@ from ..data.sample import Sample
 from ..errors import NotEstimableError
 from ..estimands.outcomes import AtMost
 from ..inference.interpolation import blends
+from ..inference.inversion import inverse, quantile_contrasts
 from ..inference.means import Means
-from .curves import checked_points, curve_means, curve_table, require_weights, spread_anchors
+from .curves import checked_points, curve_means, curve_table, spread_anchors
 from .effect import Effect
 from .result import Result
 
 _ANCHORS = 4
 _GRID = 10_000
 _FEWEST_BEYOND = 5  # rows' worth, on each side of a quantile
-_STATISTICS = np.linspace(0, 8, 801)
 
 
 class _Law:
     def __init__(self, effect: Effect) -> None:
-        require_weights(effect)
+        effect.require_orthogonal("A curve or a quantile")
         study, (self.node, *others) = effect.study, effect.study.query.outcomes
         if study.lifetimes is not None:
             raise NotEstimableError("The law of a censored time is in estimate.survival().")
@@ -88,51 +83,13 @@ def quantile_table(effect: Effect, probabilities: Any, level: float) -> pd.DataF
     grid = law.pooled.values
     grid = grid if len(grid) <= _GRID else np.unique(law.pooled.quantile(np.linspace(0, 1, _GRID)))
 
-    def inverse(curve: Array, heights: Array) -> Array:
-        return grid[np.searchsorted(np.sort(curve)[:-1], heights - 1e-12)]
-
-    pilots = [inverse(curve, asked) for curve in law.weighted(law.effect.result, grid)]
+    pilots = [inverse(grid, curve, asked) for curve in law.weighted(law.effect.result, grid)]
     result, anchors = law.anchored(np.unique(pilots), _ANCHORS + 2)
     gains = result.means.estimates.value.reshape(2, -1) - law.weighted(result, anchors)
     curves = law.weighted(result, grid) + gains @ blends(*map(law.heights, (anchors, grid)))[1:-1]
-    found = np.array([inverse(curve, asked) for curve in curves])
-    means, n = law.means(result, anchors, found.ravel()), len(asked)
-    own = np.array([np.arange(n), 3 * n + np.arange(n)])  # each arm at its own quantiles
-    estimates = means.estimates
-    statistics = np.r_[estimates.quantile(level), special.ndtri(0.975), _STATISTICS]
-    reach = np.multiply.outer(statistics, means.reach(statistics[1]).mean(axis=0) / statistics[1])
-    below, above = (
-        np.array(
-            [
-                inverse(curves[k], asked + sign * reach[:, own[k]] - bias[own[k]]) - found[k]
-                for k in (0, 1)
-            ]
-        )
-        * sign
-        for sign, bias in zip((-1, 1), estimates.bias[::-1], strict=True)
-    )
-    scale = np.sqrt(estimates.covariance.diagonal()[own].prod(axis=0))
-    rho = np.clip(estimates.covariance[own[0], own[1]] / np.maximum(scale, 1e-300), -1, 1)
-    rho = np.where(estimates.bias[:, own].any(axis=(0, 1)), -1, rho)  # allowances add up
-
-    def joined(first: Array, second: Array) -> Array:
-        """Zou and Donner's recovery of variances."""
-        return np.sqrt(np.abs(first**2 + second**2 - 2 * rho * first * second))
-
-    value = found[1] - found[0]
-    low, high = value - joined(below[1], above[0]), value + joined(above[1], below[0])
-    holds_zero = (low[2:] <= 0) & (high[2:] >= 0)
-    statistic = np.where(holds_zero.any(axis=0), _STATISTICS[holds_zero.argmax(axis=0)], 8)
-    columns = {
-        "effect": value,
-        "std_error": (high[1] - low[1]) / (2 * statistics[1]),
-        "ci_lower": low[0],
-        "ci_upper": high[0],
-        "p_value": 2 * special.stdtr(estimates.degrees_of_freedom, -statistic),
-        "control": found[0],
-        "treated": found[1],
-    }
-    return pd.DataFrame(columns, pd.Index(asked, name="quantile"))
+    found = np.array([inverse(grid, curve, asked) for curve in curves])
+    means = law.means(result, anchors, found.ravel())
+    return quantile_contrasts(grid, curves, asked, means, level)
 
 
 def _require_tails(effect: Effect, asked: Array) -> None:

@@ -23,6 +23,7 @@ from ..identification.paths import mediated_children
 from ..identification.terms import split_term
 from ..inference.estimates import Estimates
 from ..inference.influence import Influence
+from .by_row import averaged
 from .effect import Effect
 from .incomplete import open_study
 
@@ -81,10 +82,8 @@ def _odds(program: Program, rows: Rows) -> Array:
 
 def confounded(effect: Effect) -> list[Node]:
     """The nodes that the omitted confounder may share with the outcome."""
-    if effect.study.options.score != "dml":
-        raise ValueError("Sensitivity bounds surround the debiased effect: use score='dml'.")
-    if len(effect.outputs) > 1:
-        raise NotEstimableError("Sensitivity bounds need one numeric or binary outcome.")
+    effect.require_orthogonal("sensitivity()")
+    effect.require_one_output("sensitivity()")
     if effect.population.is_learned or effect.regimes[0] == effect.regimes[1]:
         raise NotEstimableError(
             "Sensitivity bounds need two different treatment values, and a population of the "
@@ -122,7 +121,7 @@ def _under_another_reading(term: Term) -> list[Node]:
     return [] if len(term.stages) < 2 or term.stages[-1].sets else list(term.stages[-2].summed)
 
 
-def benchmarked(effect: Effect, moments: Estimates, nodes: Sequence[Node]) -> tuple[float, float]:
+def benchmarked(effect: Effect, nodes: Sequence[Node]) -> tuple[float, float]:
     """The strength of a confounder that adds as much as these covariates add to the others."""
     study = effect.opened
     read = {node for plan in effect.plans for node in plan.types} - study.query.affected
@@ -136,10 +135,21 @@ def benchmarked(effect: Effect, moments: Estimates, nodes: Sequence[Node]) -> tu
     query = replace(
         study.query, dag=dag, observed=tuple(v for v in study.query.observed if v in dag)
     )
-    short = bias_moments(effect.under(open_study(query, study.table, study.options))).value
-    shares = short[1] / moments.value[1] - 1, 1 - short[2] / moments.value[2]
-    cf_y, cf_d = np.clip(shares, 0, _MOST_STRENGTH).tolist()
+    study.lend(shorter := open_study(query, study.table, study.options))
+    long, short = _by_row(effect), _by_row(effect.under(shorter))
+    # Squared changes, since a difference of two noisy variances would often fall below zero.
+    mass = effect.study.given.units.mass
+    cf_y, cf_d = np.minimum(mass @ (long - short) ** 2 / (mass @ long**2), _MOST_STRENGTH).tolist()
     return cf_y, cf_d
+
+
+def _by_row(effect: Effect) -> Array:
+    """The residual and the weight of each row of the table."""
+    result = effect.result
+    residuals = (out_of_fold(own, partial(_residuals, result.program)) for own in result.nuisances)
+    weights = (np.diff(own.weights)[:, 0] / own.size for own in result.plain.influences)
+    splits = [np.column_stack(pair) for pair in zip(residuals, weights, strict=True)]
+    return averaged(effect, splits, ["residual", "weight"]).dropna().to_numpy()
 
 
 def e_values(effect: Effect, level: float) -> tuple[float, float] | None:

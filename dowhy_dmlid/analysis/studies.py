@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
 from ..data.table import Table
-from ..errors import NotEstimableError, NotIdentifiableError
 from ..identification.instruments import for_compliers
 from ..identification.query import Query
 from ..options import Options
@@ -21,13 +19,8 @@ from .study import Study
 class Studies:
     def __init__(self, query: Query, table: Table, options: Options) -> None:
         self.query, self._table, self._options = query, table, options
-        # Bad columns are an error now, unless only compliers can be asked about.
-        with suppress(*(NotEstimableError, NotIdentifiableError) if self._has_instrument else ()):
-            _ = self.own
-
-    @property
-    def _has_instrument(self) -> bool:
-        return not self.query.identified or self._options.instrument is not None
+        if query.identified and options.instrument is None:
+            _ = self.own  # so that bad columns are an error now
 
     @cached_property
     def own(self) -> Study:

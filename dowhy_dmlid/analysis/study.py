@@ -112,11 +112,14 @@ class Study:
     def notes(self) -> list[str]:
         table, unknown = self.given, unknown_columns(self.given)
         names = [v for v in self._nodes if table[v].holes is not None and v not in unknown]
-        count = table.units.counts @ holes_of(table, names) if names else 0
-        return [
-            f"{count:,.0f} rows have holes in {listing(names)}, which count as values. That "
-            "assumes that whoever chose the treatment saw only the record."
-        ] * bool(names) + ([] if self.lifetimes is None else [self.lifetimes.note])
+        notes = [] if self.lifetimes is None else [self.lifetimes.note]
+        if names:
+            notes.append(
+                f"{table.units.counts @ holes_of(table, names):,.0f} rows have holes in "
+                f"{listing(names)}, which count as values. That assumes that whoever chose the "
+                "treatment saw only the record."
+            )
+        return notes
 
     def including(self, nodes: Iterable[Node]) -> Study:
         """One that can read these columns."""
@@ -163,13 +166,11 @@ class Study:
 
     @cached_property
     def outcomes(self) -> list[Outcome]:
-        found = [
-            outcome_of(y, self.samples[0])
-            for y in self.query.outcomes[self.lifetimes is not None :]
-        ]
-        if self.lifetimes is not None:
-            found.insert(0, Risk.of(self.lifetimes, self.lifetimes.follow_up.horizon))
-        return found
+        sample, (first, *others), lifetimes = self.samples[0], self.query.outcomes, self.lifetimes
+        found = [outcome_of(y, sample) for y in others]
+        if lifetimes is None:
+            return [outcome_of(first, sample), *found]
+        return [Risk.of(lifetimes, lifetimes.follow_up.horizon), *found]
 
     @cached_property
     def lifetimes(self) -> Lifetimes | None:

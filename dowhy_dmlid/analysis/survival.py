@@ -14,7 +14,7 @@ from ..inference.contrasts import Contrast
 from ..survival.follow_up import Exit
 from ..survival.lifetimes import Lifetimes
 from ..survival.outcomes import Risk, TimeLost, by_then
-from .curves import checked_points, curve_means, curve_table, require_weights, spread_anchors
+from .curves import checked_points, curve_means, curve_table, spread_anchors
 from .effect import Effect
 
 _POINTS, _ANCHORS = 20, 3
@@ -29,7 +29,7 @@ def _lifetimes(effect: Effect) -> Lifetimes:
 
 
 def survival_table(effect: Effect, times: Any, level: float) -> pd.DataFrame:
-    require_weights(effect)
+    effect.require_orthogonal("A curve or a quantile")
     lifetimes = _lifetimes(effect)
     horizon, sample = lifetimes.follow_up.horizon, effect.study.samples[0]
     seen, exits = lifetimes.follow_up.rows(sample)

@@ -13,9 +13,10 @@ import pandas as pd
 from ..arrays import Array
 from ..data.table import Table
 from ..errors import NotEstimableError, NotIdentifiableError
-from ..graph.admg import Node, listing
+from ..graph.admg import NONE, Node, listing
 from ..graph.matching import near_match
 from ..identification.query import Query
+from ..identification.selection import Selection
 from ..interventions.protocol import Regime, describe
 from ..planning.chain import Classifier
 from ..planning.planner import Planner
@@ -30,13 +31,15 @@ _MOST_BOXES = 8  # in the rule that picks out a subset of the rows
 def population_of(
     target_units: Any, arms: Sequence[Regime], planner: Planner, table: Table
 ) -> Population:
+    reads = NONE.union(*(value.starts_from(x) for arm in arms for x, value in arm.items()))
+    selection = planner.query.selection and replace(planner.query.selection, reads=reads)
     if isinstance(target_units, pd.DataFrame):
-        return _from_frame(target_units, planner.query, table)
+        return _from_frame(target_units, planner.query, selection, table)
     if callable(target_units):
         return _from_function(target_units, table)
     name = target_units.lower() if isinstance(target_units, str) else None
     if name == "ate":
-        label = planner.query.selection and planner.query.selection.population
+        label = selection and selection.population
         return replace(EVERYONE, label=f"{label} (ate)") if label else EVERYONE
     if name not in ("att", "atc", "overlap"):
         raise ValueError(
@@ -135,14 +138,16 @@ def graph_columns(frame: pd.DataFrame, query: Query) -> pd.DataFrame:
     return frame[[v for v in query.observed if v in frame.columns] or list(frame.columns)].copy()
 
 
-def _from_frame(frame: pd.DataFrame, query: Query, table: Table) -> Population:
+def _from_frame(
+    frame: pd.DataFrame, query: Query, selection: Selection | None, table: Table
+) -> Population:
     if frame.empty:
         raise ValueError("The target_units frame is empty.")
     frame = graph_columns(frame, query)
     if not query.affected.intersection(frame.columns):
         query.require_baseline(frozenset(frame.columns))
-        if query.selection is not None:
-            query.selection.require_transport(frozenset(frame.columns))
+        if selection is not None:
+            selection.require_transport(frozenset(frame.columns))
         return TargetTable.of(frame, table)
 
     # Whole rows, as from data[data.age > 60]: what matters is how they were picked.

@@ -40,6 +40,7 @@ _VALUES_AT_ONCE = 2**18  # of a kernel, to stay in the cache
 _ROWS_TO_JUDGE = 4000
 _ROWS_TO_COMPARE_FOLDS = 250
 _FEWEST_EVENTS = 100
+_LUMPY = 2.0  # the usual number of rows that are merged with a row
 _FEWEST_ROWS = 30  # that take a step
 _ROWS_PER_CELL = 50  # from which a table's own weights balance already
 
@@ -60,7 +61,8 @@ def is_balanced(term: TermCell, nuisances: Nuisances) -> bool:
     columns = [sample.table[v] for v in {v for m in term.chain.models() for v in m.inputs}]
     cells = prod(len(c.levels) if c.kind is Kind.DISCRETE else np.inf for c in columns)
     n = sample.observations.sum()
-    if cells * _ROWS_PER_CELL <= n:
+    # Rows are merged by their outcome too, so weights that follow large lumps would depend on it.
+    if cells * _ROWS_PER_CELL <= n or sample.observations @ sample.observations > _LUMPY * n:
         return False
     if term.chain.outcome is None or np.isnan((output := term.outcome.outputs[0]).event_size):
         return True

@@ -43,7 +43,7 @@ class Overlap:
         step, counts = trace.step, sample.units.counts * focus
         need = describe(sample.table, {index: cell[index] for index in step.sets})
         if step.history:
-            many = f"{step.history[-1]} and {len(step.history) - 1} others"
+            many = f"{len(step.history)} variables"
             need += f" given {many if len(step.history) > 3 else listing(step.history)}"
         arriving, weights = counts * (trace.arrived > 0), trace.weight
         total, squares, lost = counts @ weights, counts @ weights**2, trace.arrived - weights
@@ -81,7 +81,7 @@ def poor_weights(records: Iterable[Overlap]) -> str:
     for record in sorted(records, key=lambda record: -record.n_bounded):
         if record.is_poor:
             worst.setdefault(record.need, record)
-    return "; ".join(map(str, list(worst.values())[:6]))
+    return "; ".join(map(str, list(worst.values())[:3]))
 
 
 def region_of(gap: Array, nodes: Sequence[Node], sample: Sample) -> str:

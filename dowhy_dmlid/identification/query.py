@@ -21,6 +21,8 @@ from .terms import effective_treatments
 NAMED_INSTRUMENTS = "named_instruments"  # an attribute of a graph that DoWhy drew from lists
 # And those of a graph that was built from a long table:
 BY_PERIOD = "by_period"  # for each treatment, the node that each of the table's names means then
+WIDE_NAMES = "wide_names"  # the nodes that each of the table's columns became
+AFTER_DROPOUT = "after_dropout"  # the nodes that some units left before
 DROPOUT = "dropout"  # the nodes whose only holes are those of units that left
 _SMALL_SEARCH = 2000  # hidden nodes × nodes, up to which an error suggests what to measure
 

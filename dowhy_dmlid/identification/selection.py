@@ -25,6 +25,7 @@ class Selection:
     nodes: Nodes
     treatments: Nodes
     outcomes: Nodes
+    reads: Nodes = NONE  # what a rule or a shift starts from, whose law then matters too
 
     @property
     def names(self) -> str:
@@ -109,6 +110,8 @@ class Selection:
     def _carries(self, covariates: Nodes) -> bool:
         """Whether, given the covariates, the effect is the same in units that were left out."""
         nodes = self.nodes - covariates
+        if nodes & self.graph.m_connected(self.reads - covariates, covariates):
+            return False
         if self.is_late:
             return not nodes & self.graph.m_connected(self._predictors - covariates, covariates)
         intervened = self.graph.cut(into=self.treatments)
@@ -119,13 +122,13 @@ class Selection:
         if self._carries(NONE):
             return "all units"
         if self.is_late:
-            return f"units like the selected rows in {listing(self.graph.sorted(self._predictors))}"
+            return f"units like the selected rows in {listing(self.graph.sorted(self._predictors | self.reads))}"
         return f"units selected on {self.names}"
 
     @property
     def note(self) -> str:
         return (
-            f"The rows were selected on {self.names}. Averages over them hold for "
+            f"The rows were selected on {self.names}. An average effect of fixed values holds for "
             f"{self.population}" + ", selected or not." * self._carries(NONE)
         ).rstrip(".") + "."
 

@@ -89,4 +89,5 @@ class WaldContrast(Contrast):
 
     @cached_property
     def p_value(self) -> Array:
-        return self._pair.p_value[:1]
+        """It agrees with the interval, which excludes nothing unless the denominator is clear."""
+        return self._pair.p_value.max(keepdims=True)

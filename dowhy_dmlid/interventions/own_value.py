@@ -71,6 +71,9 @@ class OwnRule(Intervention):
     def label(self, column: Column) -> str:
         return f"by a rule on {listing(self.inputs)}"
 
+    def starts_from(self, node: Node) -> Nodes:
+        return self.reads | {node}
+
     def check(self, table: Table, node: Node) -> None:
         if not table[node].levels:
             require_within_range("The rule", table, node, self.targets)

@@ -15,7 +15,7 @@ from ..data.marginal import Marginal
 from ..data.sample import Sample
 from ..data.table import Table
 from ..errors import NotEstimableError
-from ..graph.admg import Node, listing
+from ..graph.admg import NONE, Node, Nodes, listing
 from ..identification.formula import Index, Natural, node_of
 from ..identification.query import Query
 from ..learners.base import Learner, Task
@@ -75,6 +75,10 @@ class Intervention(ABC):
     def indexed(self, node: Node) -> dict[Index, Intervention]:
         """What it gives to each index by which a formula can name the treatment."""
         return {node: self} if self.natural is None else {node: self, Natural(node): self.natural}
+
+    def starts_from(self, node: Node) -> Nodes:
+        """The variables of a unit on which its value depends."""
+        return NONE if self.natural is None else frozenset([node])
 
     def given(self, natural: Intervention | None) -> Intervention:
         """For the units with this natural level, where a formula runs through those."""

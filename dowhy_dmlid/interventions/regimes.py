@@ -52,6 +52,9 @@ def for_each_period(value: Any, query: Query) -> Any:
 class _Unstated(int):
     """DoWhy's default control of 0, told apart from a 0 that the user typed."""
 
+    def __reduce__(self) -> str:
+        return "UNSTATED"  # so that a copy is this very object
+
 
 UNSTATED = _Unstated(0)
 

@@ -76,6 +76,9 @@ class AppliedRule(Intervention):
     def label(self, column: Column) -> str:
         return f"by a rule on {listing(self.inputs)}"
 
+    def starts_from(self, node: Node) -> Nodes:
+        return self.reads
+
     def condition(self, goal: Goal, node: Node, query: Query) -> Goal:
         """On baseline covariates it is a constant given them, so any effect given them will do."""
         if self.reads & query.affected:

@@ -58,6 +58,6 @@ def quantile_panel(effect: Effect, table: pd.DataFrame, axes: Any) -> None:
     axes.axhline(effect.contrast.difference.value[0], color=ORANGE, lw=1, label="On the mean")
     axes.vlines(places, table["ci_lower"], table["ci_upper"], color=BLUE, linewidth=2)
     axes.plot(places, table["effect"], "o-", color=BLUE, linewidth=0.8)
-    axes.legend(frameon=False)
+    axes.legend(frameon=False, loc="lower right", bbox_to_anchor=(1, 0.98))
     label = wrapped(f"Effect on {effect.outputs[0].label}", 30)
     axes.set(title="Effect across quantiles", xlabel="Quantile", ylabel=label, xlim=(0, 1))

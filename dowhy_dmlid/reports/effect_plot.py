@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -30,9 +32,11 @@ def plot_effect(
     labels = effect.output_index
     is_alone = len(effect.arm_labels) == 2
     arms = [regime if is_alone else f"{label} with {regime}" for label, regime in effect.arm_labels]
+    shown = [label in labels for label, _ in effect.arm_labels]  # not an instrument's first stage
+    arms, means = list(compress(arms, shown)), effect.arm_table(level).dropna(axis=1)[shown]
     percent = f", with {100 * level:g}% intervals" * ("ci_lower" in effects)
     panels: list[Callable[[Any], None]] = [
-        partial(_intervals, f"Arms{percent}", effect.arm_table(level).dropna(axis=1), arms, None),
+        partial(_intervals, f"Arms{percent}", means, arms, None),
         partial(_intervals, f"Effect{percent}", effects, list(labels), 0.0),
     ]
     if effect.is_smoothed and len(labels) == 1:
@@ -45,7 +49,7 @@ def plot_effect(
         panels.append(partial(survival_panel, effect, level))
     if quantiles is not None and quantiles is not False:
         panels.append(
-            partial(quantile_panel, effect, quantile_table(effect.with_arms, quantiles, level))
+            partial(quantile_panel, effect, quantile_table(effect.require_arms(), quantiles, level))
         )
     if subgroups is not None:
         shown = subgroups[:_MOST_SUBGROUPS]
@@ -100,6 +104,7 @@ def _intervals(
     axes.set_yticks(places, [wrapped(name, 28) for name in names])
     axes.set(title=title, ylim=(len(table) - 0.5, -0.7))
     axes.margins(x=0.08)
+    axes.locator_params(axis="x", nbins=5)
 
 
 def _weights(records: dict[str, Any], axes: Any) -> None:
@@ -117,8 +122,9 @@ def _weights(records: dict[str, Any], axes: Any) -> None:
         axes.stairs(
             place - 0.8 * mass / mass.max(), 10**edges, baseline=place, fill=True, color=colour
         )
-        clipped = f"\n{record.n_bounded:,.0f} rows clipped" * bool(record.n_bounded)
-        names.append(f"{wrapped(need, 30)}\neffective size {record.effective_size:,.0f}{clipped}")
+        name = textwrap.shorten(need.partition(" given ")[0], 30, placeholder=" ...")
+        clipped = f", {record.n_bounded:,.0f} clipped" * bool(record.n_bounded)
+        names.append(f"{name}\neffective size {record.effective_size:,.0f}{clipped}")
     axes.set_yticks(np.arange(len(needs)) - 0.35, names)
     axes.set(xscale="log", title="Weights and overlap", ylim=(len(needs) - 0.9, -1))
     ticks = np.outer(10.0 ** np.arange(-2, 9), [1, 2, 5] if high - low < 2.5 else [1]).ravel()

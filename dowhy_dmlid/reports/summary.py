@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,6 +16,8 @@ from ..planning.plan import ROUTES
 from .balance_plot import least_balanced, plot_balance
 from .documents import Alert, Block, Report, Verbatim, number
 
+_LONGEST_FORMULA = 1000  # characters
+
 
 def summary_of(effect: Effect, effects: pd.DataFrame, level: float) -> list[Block]:
     """``effects`` holds the errors and intervals that the user asked for."""
@@ -23,7 +26,7 @@ def summary_of(effect: Effect, effects: pd.DataFrame, level: float) -> list[Bloc
     method = "double machine learning" if options.score == "dml" else f"the {options.score} score"
     repeated = f", repeated {options.mc_iters} times" * (options.mc_iters > 1)
     blocks: list[Block] = [
-        Verbatim("\n".join(plan.formula_text for plan in effect.plans)),
+        Verbatim("\n".join(_brief(plan.formula_text) for plan in effect.plans)),
         f"Estimated by {method} on {study.table.units.n_rows:,.0f} rows in {options.n_folds} folds"
         f"{repeated}. Route: {routes}.",
         _table(effect, effects, level),
@@ -61,6 +64,12 @@ def summary_of(effect: Effect, effects: pd.DataFrame, level: float) -> list[Bloc
             f"for that makes up {1 - np.sqrt(max(1 - share, 0)):.0%} of the standard error."
         )
     return blocks
+
+
+def _brief(formula: str) -> str:
+    if len(formula) <= _LONGEST_FORMULA:
+        return formula
+    return f"{textwrap.shorten(formula.splitlines()[0], 200)}\n(estimate.plan shows it in full)"
 
 
 def _table(effect: Effect, effects: pd.DataFrame, level: float) -> pd.DataFrame:

@@ -18,6 +18,8 @@ from ..graph.admg import Node, listing
 _FEWEST_FOLLOWED = 10  # rows' worth
 _LEAST_FOLLOWED = 0.03
 _NO_SURVIVORS = 0.02
+_CENSORED = ("0", "false", "censored", "censor")
+_MOST_CAUSES = 20
 
 
 class Exit(IntEnum):
@@ -40,18 +42,23 @@ class FollowUp:
     def of(cls, table: Table, time: Node, event: Node, horizon: float, cause: Any) -> FollowUp:
         _require_durations(table[time])
         column = table[event]
-        spelled = [str(level).strip().lower() for level in column.levels]
-        censored = np.isin(spelled, ("0", "0.0", "false"))
+        spelled = [str(level).strip().lower().removesuffix(".0") for level in column.levels]
+        censored = np.isin(spelled, _CENSORED)
         causes = [level for level, skip in zip(column.levels, censored, strict=True) if not skip]
-        is_plain = len(causes) <= 1 and (
-            censored.any() or spelled[:1] in (["1"], ["1.0"], ["true"])
+        has_one = len(causes) <= 1 and (censored.any() or spelled[:1] in (["1"], ["true"]))
+        # With no sign of censoring, one of the labels may mean it. So may the 1 of R's 1 and 2.
+        is_unclear = not (censored.any() or has_one) and (
+            not all(map(str.isdigit, spelled)) or (spelled == ["1", "2"] and cause not in (1, "1"))
         )
-        if not column.levels or len(causes) > 20 or not (is_plain or cause is not None):
+        found = listing(map(repr, column.levels[:6])) or "many values"
+        if is_unclear or not column.levels or len(causes) > _MOST_CAUSES:
             raise ValueError(
                 f"The event {event!r} must be 0 or False where a row is censored, and it has "
-                f"{listing(map(repr, column.levels[:6])) or 'many values'}. Recode it if another "
-                "value means that. For several kinds of event, pick one with the option cause."
+                f"{found}. Recode the value that means censored to 0. If no row is censored, "
+                "number the kinds of event from 1, and give cause=1."
             )
+        if cause is None and not has_one:
+            raise ValueError(f"The event {event!r} has {found}: pick one with the option cause.")
         exits = np.where(censored, Exit.CENSORED, Exit.EVENT if cause is None else Exit.COMPETING)
         if cause is None:
             return cls(time, event, horizon, exits, str(event))

@@ -27,10 +27,14 @@ def hazard_inputs(query: Query, table: Table, event: Node) -> dict[Exit, list[No
         raise ValueError("With an event there is one outcome: the follow-up time.")
     if event in query.treatments or event == time:
         raise ValueError(f"The event must be a column of its own, unlike {event!r}.")
-    if event in graph.ancestors([time]):
+    if event in graph.nodes and not (
+        event not in graph.ancestors([time])
+        and graph.parents[event] <= graph.parents[time] | {time}
+        and graph.siblings[event] <= graph.siblings[time] | {time}
+    ):
         raise ValueError(
-            f"The graph makes the event {event!r} a cause of the time {time!r}. The two are one "
-            "outcome: leave the event out of the graph."
+            f"The time {time!r} and the event {event!r} are one outcome, but the graph gives them "
+            f"different causes. Leave the event out of the graph, and point its causes at {time!r}."
         )
     earlier = graph.nodes - graph.descendants({time, event} & graph.nodes)
     tied = earlier & graph.m_connected([time], earlier)
