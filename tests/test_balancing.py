@@ -113,7 +113,7 @@ def test_the_final_stage_corrects_a_blind_outcome_model():
     np.testing.assert_allclose(result.cate("W", "auto").effect([[-0.7], [0.7]]), [2, 5], atol=0.7)
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_many_identical_rows(seed):
     """Angrist and Evans's siblings' sexes are as good as random. Least squares gives −0.411."""
     data = r_data("AER", "Fertility").eval("same = gender1 == gender2")

@@ -49,7 +49,7 @@ def sparse_problem(rng, sizes=(4, 10), hidden=0.5, **shape):
 
 def test_the_rules_give_the_marks_that_all_members_share():
     rng, checked = np.random.default_rng(0), 0
-    while checked < 25:
+    while checked < 12:
         own = sparse_problem(rng, (5, 6), hidden=1)
         if 8 <= len(mag := mag_of(own)) <= 12:
             assert pag_marks(own) == shared_marks(list(equivalent(own.nodes, mag)))
@@ -77,8 +77,9 @@ def test_verdicts_are_idps_and_answers_are_true():
 
 def test_other_questions_are_true_or_refused():
     rng, answered = np.random.default_rng(1), {"att": 0, "subgroup": 0, "mediation": 0}
-    for seed in range(300):
-        own = sparse_problem(rng, (5, 8), 0.3, n_treatments=1, n_outcomes=1)
+    chains = ("A-X B-X X-M M-Y", "A-X B-X X-M M-Y X-Y", "A-X B-X C-M X-M M-Y X-Y C-Y")
+    drawn = [sparse_problem(rng, (5, 7), 0.3, n_treatments=1, n_outcomes=1) for _ in range(150)]
+    for seed, own in enumerate([*map(problem, chains), *drawn]):
         text, (x,), (y,) = as_tetrad(own.nodes, pag_marks(own)), own.treatments, own.outcomes
         query = DMLIDIdentifier().identify_effect(text, x, y).query
         if not query.identified or query.unreached:

@@ -76,9 +76,9 @@ def test_other_methods_are_untouched():
         model.estimate_effect(method_name=method)
 
 
-def test_other_estimands_are_refused():
+def test_a_direct_effect_needs_a_mediator():
     model = CausalModel(plain(), "X", "Y", graph=PLAIN)
-    with pytest.raises(ValueError, match="total effects"):
+    with pytest.raises(ValueError, match="between X and Y are: none"):
         model.identify_effect("nonparametric-nde", "dmlid")
 
 

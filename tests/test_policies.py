@@ -180,7 +180,7 @@ def test_two_treatments_shifted_together():
     assert_near(contrast(example, 0, [Shift(0.5), Shift(0)]), 0.5, 0.02)
     with pytest.raises(NotEstimableError, match="What can work here: treatment_value=Shift"):
         contrast(example, 0, 1)
-    with pytest.raises(NotEstimableError, match="shifts some treatments and sets others"):
+    with pytest.raises(NotEstimableError, match="B is continuous"):
         contrast(example, 0, [Shift(1), 1])
 
 
@@ -190,7 +190,7 @@ def test_two_treatments_shifted_together():
         (DOSE, 9, NotEstimableError, r"X=9 is outside the data's support, which is -\d\.\d+ to \d"),
         (DOSE, "high", ValueError, "give a number or a Shift"),
         (DOSE, Shift(5), NotEstimableError, "out of the range of X"),
-        (DOSE, Rule(lambda rows: 1, "W1"), NotEstimableError, "sets a discrete treatment"),
+        (DOSE, Rule(lambda rows: 1, "W1"), NotEstimableError, "must read its own value"),
         (FRONTDOOR, 1, NotEstimableError, "What can work here: treatment_value=Shift"),
         (NAPKIN, Shift(1), NotEstimableError, "binary or holds labels"),
         (NAPKIN, Rule(lambda rows: rows.W > 0, "W"), NotIdentifiableError, "given W"),

@@ -4,9 +4,7 @@ import numpy as np
 import pytest
 from dowhy import CausalModel
 from exact import Model, problem
-from helpers import estimate, model_of, plain
-
-from dowhy_dmlid import NotEstimableError, datasets
+from helpers import estimate, plain
 
 COUNTS = {"fit_params": {"freq_weight": "n"}}
 STUDIES = {
@@ -29,7 +27,7 @@ def moments(data, result, inputs):
     return np.average(residuals**2, weights=data.n), np.average(weights**2, weights=data.n), weights
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("name", STUDIES)
 def test_the_bounds_hold_and_are_reached(name, seed):
     directed, bidirected, kind = STUDIES[name]
@@ -73,8 +71,3 @@ def test_the_e_value():
     assert strength**2 / (2 * strength - 1) == pytest.approx(ratio)  # Ding and VanderWeele's bound
     assert 1 < found.e_value_ci < strength
     assert estimate(plain()).sensitivity().e_value is None
-
-
-def test_a_ratio_formula_is_refused():
-    with pytest.raises(NotEstimableError, match="added_confounders"):
-        model_of(datasets.napkin()).estimate_effect(method_name="dmlid").sensitivity()

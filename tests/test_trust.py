@@ -145,8 +145,8 @@ def test_a_constant_rule_is_as_sensitive_as_the_constant():
 
 
 def test_sensitivity_refusals():
-    with pytest.raises(NotEstimableError, match=r"one back-door adjustment.*added_confounders"):
-        model_of(datasets.frontdoor()).estimate_effect(method_name="dmlid").sensitivity()
+    with pytest.raises(NotEstimableError, match=r"for adjustments.*added_confounders"):
+        model_of(datasets.napkin()).estimate_effect(method_name="dmlid").sensitivity()
     with pytest.raises(ValueError, match="cf_d must be a share"):
         estimate(plain()).sensitivity(cf_d=1)
 

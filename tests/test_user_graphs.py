@@ -37,7 +37,7 @@ def test_a_bow_is_not_identifiable(graph):
 
 
 def test_an_instrument_is_pointed_out():
-    with pytest.raises(NotIdentifiableError, match=r"W is an instrument.*further assumptions"):
+    with pytest.raises(NotIdentifiableError, match=r"W is an instrument.*target_units='compliers'"):
         estimate(plain(), "W -> X; U -> X; U -> Y; X -> Y")
 
 

@@ -81,7 +81,7 @@ def longitudinal(
     left = np.logical_and.accumulate(holes[:, ::-1], axis=1)[:, ::-1]
     dropout = [v for v, is_so in zip(order, (holes == left).all(axis=0), strict=True) if is_so]
     names = {v: [f"{v}_{t}" for t in labels if f"{v}_{t}" in order] for v in timed}
-    absent = (rows < 0).any(axis=0, where=~_has_event(frame[outcome], rows, event)[:, None])
+    absent = (rows[~_has_event(frame[outcome], rows, event)] < 0).sum(axis=0)
     dag.graph[AFTER_DROPOUT] = [f"{v}_{t}" for v, t in product(timed, compress(labels, absent))]
     dag.graph.update({BY_PERIOD: by_period, DROPOUT: tuple(dropout), WIDE_NAMES: names})
     return CausalModel(table, list(by_period), order[-1], graph=dag)

@@ -130,7 +130,8 @@ class Rows:
             self._memory[asked] = self._by_fold(key, inputs, setting, lambda m, c: m(c[0], c[1:]))
         at = np.asarray(self.column(spec.node, setting.get(spec.node)))
         tilt = value.tilt(self.nuisances.sample.marginal(spec.node), at)
-        return self._one_if_ended([spec.node], self._memory[asked] * tilt)
+        stays = value.stays(self.nuisances.sample, spec.node, self.positions)
+        return self._one_if_ended([spec.node], self._memory[asked] * tilt + stays)
 
     def value(self, term: TermCell, k: int, setting: Regime, moving: bool = True) -> Array | float:
         """V_k: the step's pinned probabilities times its regression. The last V is the outcome.

@@ -122,7 +122,8 @@ class Selection:
         if self._carries(NONE):
             return "all units"
         if self.is_late:
-            return f"units like the selected rows in {listing(self.graph.sorted(self._predictors | self.reads))}"
+            nodes = self.graph.sorted(self._predictors | self.reads)
+            return f"units like the selected rows in {listing(nodes)}"
         return f"units selected on {self.names}"
 
     @property

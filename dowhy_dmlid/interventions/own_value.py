@@ -98,6 +98,9 @@ class OwnRule(Intervention):
             return Level(int(codes[0]))
         return AppliedRule(codes, sha256(codes.tobytes()).digest(), self.inputs, self.reads)
 
+    def stays(self, sample: Sample, node: Node, rows: Array) -> Array:
+        return self.values(sample, node, rows) == sample.data(node, rows)
+
     def fit_ratio(
         self,
         learner: Learner,
@@ -112,7 +115,7 @@ class OwnRule(Intervention):
         if (piled := self.piles[sample.source[rows]]).any():
             width = _BANDWIDTH * surprise.usual_spread / len(rows) ** 0.2
             moved = moved + piled * np.random.default_rng(task.seed).normal(0, width, len(rows))
-        return fit_density_ratio(learner, task, surprise, moved)
+        return fit_density_ratio(learner, task, surprise, moved, ~self.stays(sample, node, rows))
 
 
 def applied_to_own(rule: Rule, column: Column, table: Table) -> Intervention:

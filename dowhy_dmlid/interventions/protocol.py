@@ -114,6 +114,10 @@ class Intervention(ABC):
         drawn = sample.marginal(node).drawn(1, 1)[: len(task.target)]
         return fit_density_ratio(learner, task, surprise, drawn)
 
+    def stays(self, sample: Sample, node: Node, rows: Array) -> Array | bool:
+        """The rows that keep their own weight of 1, which the fitted ratio then leaves out."""
+        return False
+
     def tilt(self, marginal: Marginal, at: Array) -> Array | float:
         """A known factor on the fitted ratio."""
         return 1.0

@@ -80,9 +80,12 @@ class DensityRatioModel:
 
 
 def fit_density_ratio(
-    learner: Learner, task: Task, surprise: Surprise, moved: Array
+    learner: Learner, task: Task, surprise: Surprise, moved: Array, among: Array | None = None
 ) -> DensityRatioModel:
-    """The density of (``moved``, features) over that of (``task.target``, features)."""
+    """The density of (``moved``, features) over that of (``task.target``, features).
+
+    With ``among``, it is the part of that density which comes from those rows.
+    """
     rows = np.random.default_rng(task.seed).permutation(len(moved))[:_MOST_ROWS]
     if task.clusters is not None:
         # A value that a whole cluster shares would be learned by heart: it gets one row.
@@ -101,6 +104,8 @@ def fit_density_ratio(
         target=np.repeat([0, 1], len(rows)),
         clusters=np.tile(units, 2),
     )
+    if among is not None:
+        pairs = pairs.take(np.flatnonzero(np.r_[rows >= 0, among[rows]]))
     return DensityRatioModel(surprise, learner.classify(pairs, 2))
 
 
