@@ -14,7 +14,7 @@ from graph_models import GRAPH_MODELS, HELD_OUT_GRAPHS, true_effect
 from joblib import Memory
 from peers import PEERS, run_peer
 
-RUNS = {500: 60, 2000: 60, 20_000: 10}
+RUNS = {500: 40, 2000: 60, 20_000: 10}
 GRAPH_RUNS = 300  # at n = 2,000, to judge each graph's coverage by itself
 PEER_RUNS, PEER_SIZE = 30, 2000
 
@@ -39,11 +39,6 @@ def ours(name, n, seed):
     return *judged(estimate(model).effects.iloc[0], truth), best
 
 
-def is_too_wide(name, n):
-    """Past one column for each four rows, the default refuses."""
-    return name in BACKDOOR_MODELS and 4 * BACKDOOR_MODELS[name](n, 0).data.shape[1] > n
-
-
 def row(results):
     return summary(*results.T[:3])
 
@@ -65,7 +60,7 @@ def study(names, n, runs):
     results = {
         name: repeat(ours, GRAPH_RUNS if name in GRAPH_MODELS and n == 2000 else runs, name, n)
         for name in names
-        if has_size(name, n) and not is_too_wide(name, n)
+        if has_size(name, n)
     }
     rows = {
         name: row(r) | {"rmse/limit": rmse(r[:, 0]) / rmse(r[:, 3])} for name, r in results.items()

@@ -62,9 +62,9 @@ def require_enough_rows_for_inputs(program: Program) -> None:
     """Many weak confounders and few strong ones look alike in few rows, and only the latter can be
     adjusted for. Users who give their own learner vouch for what it assumes.
     """
-    units = program.samples[0].units
+    units, own = program.samples[0].units, program.samples[0].table.columns.keys()  # no stand-ins
     widths = [
-        max((len(job.inputs) for job in program.jobs if job.reads_weights == side), default=0)
+        max((len(own & job.inputs) for job in program.jobs if job.reads_weights == side), default=0)
         for side in (False, True)
     ]
     is_auto = all(learner.is_auto for learner in program.learners.by_role.values())
