@@ -259,7 +259,7 @@ class DMLIDEstimate(Versioned, Report, CausalEstimate):
 
     @cached_property
     def cate_estimates(self) -> Array:
-        """Each row's effect given the effect modifiers, as a column like that of EconML's wrapper."""
+        """Each row's effect given the effect modifiers, as a column, like EconML's wrapper."""
         effect, modifiers = self._effect, self._modifiers(None)
         rows = effect.study.given.frame(modifiers)
         if effect.population.selected is not None:

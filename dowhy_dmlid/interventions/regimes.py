@@ -142,7 +142,7 @@ def is_a_move(value: Any) -> bool:
 
 
 def instrument_values(table: Table, node: Node, asked: Any) -> tuple[Any, Any]:
-    """Its lowest and highest level, or for a quantity a shift: the one ``asked``, or a small one."""
+    """Its lowest and highest level, or for a quantity a shift: that ``asked``, or a small one."""
     column = table[node]
     if is_a_move(asked):
         return 0, asked

@@ -92,7 +92,7 @@ class DiagnosticsReport(Report, Diagnostics):
     __doc__ = Diagnostics.__doc__
 
     def plot(self) -> Any:
-        """The balance of each covariate, before and after weighting. Returns a matplotlib Figure."""
+        """Each covariate's balance, before and after weighting. Returns a matplotlib Figure."""
         return plot_balance(self.balance)
 
     def _document(self) -> tuple[str, Sequence[Block]]:
