@@ -43,7 +43,7 @@ def _fewest_in_an_arm(
     effect: Effect, sample: Sample, groups: Array, size: int, among: Array
 ) -> Array:
     """Independent rows, for each of ``size`` groups."""
-    units, counts = sample.units, []
+    units, counts = sample.units, list[Array]()
     for regime in effect.regimes:
         rows = among & follows(sample, {x: regime[x] for x in effect.study.query.effective})
         if units.clusters is None:
