@@ -135,7 +135,7 @@ def _corrected(start: Predictor, task: Task, learner: Learner) -> Predictor:
     gains = np.bincount(units, task.mass * predicted * task.target)
     doubt = 2 * (gains @ gains) / max(float(gains.sum()), 1e-300)
     share = np.clip((gains.sum() - doubt) / max(float(task.mass @ predicted**2), 1e-300), 0, 1)
-    corrections = [(share / len(models), model) for model in models if share]
+    corrections = [(float(share) / len(models), model) for model in models if share]
     return _Sum([(1.0, start), (1.0, Constant(level)), *corrections])
 
 
