@@ -78,6 +78,7 @@ def test_verdicts_are_idps_and_answers_are_true():
 def test_other_questions_are_true_or_refused():
     rng, answered = np.random.default_rng(1), {"att": 0, "subgroup": 0, "mediation": 0}
     chains = ("A-X B-X X-M M-Y", "A-X B-X X-M M-Y X-Y", "A-X B-X C-M X-M M-Y X-Y C-Y")
+    chains += ("A-X B-X X-M M-N N-Y", "A-X B-X C-M X-M M-Y X-Y")
     drawn = [sparse_problem(rng, (5, 7), 0.3, n_treatments=1, n_outcomes=1) for _ in range(150)]
     for seed, own in enumerate([*map(problem, chains), *drawn]):
         text, (x,), (y,) = as_tetrad(own.nodes, pag_marks(own)), own.treatments, own.outcomes
