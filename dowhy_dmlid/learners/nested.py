@@ -88,7 +88,8 @@ def _can_route(part: Any) -> bool:
         get_routing_for_object(part)
     except NotImplementedError:  # as AdaBoost says of itself
         return False
-    return True
+    # A regressor that is made only when fitting cannot be told to ask for weights.
+    return _parameters(part).get("regressor", part) is not None
 
 
 def _request_weights(part: Any, option: str) -> None:
