@@ -40,6 +40,12 @@ def repeat(function, runs, *arguments, jobs=-1):
     return np.array(results)
 
 
+def timed(function, *arguments):
+    """The result, and the processor's seconds."""
+    start = time.process_time()
+    return function(*arguments), time.process_time() - start
+
+
 def is_honest(covered):
     """In 300 runs, not significantly below 94% (one-sided, 1%), and at most 98.5%."""
     honest = binom.cdf(covered.sum(), len(covered), 0.94) > 0.01 and covered.mean() <= 0.985

@@ -5,12 +5,11 @@ The studies against_grf and against_lmtp need Rscript with those packages.
 
 import subprocess
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from common import estimate, judged, main, quiet, repeat, show, summary
+from common import estimate, judged, main, quiet, repeat, show, summary, timed
 from dowhy import CausalModel
 from lifetime_models import (
     BACK_DOORS,
@@ -30,11 +29,6 @@ from dowhy_dmlid import longitudinal
 EVENT = {"event": "event", "horizon": HORIZON}
 QUANTILES = [0.25, 0.5, 0.9]
 N = 2000
-
-
-def _timed(function, *arguments):
-    start = time.process_time()
-    return function(*arguments), time.process_time() - start
 
 
 def _risk(data, graph):
@@ -129,7 +123,7 @@ def _compare(title, truth, ours, theirs):
 def against_grf(runs):
     for name in BACK_DOORS:
         tables = [censored(name, N, seed) for seed in range(runs)]
-        ours = [_timed(lambda pair: _risk(*pair).value, pair) for pair in tables]
+        ours = [timed(lambda pair: _risk(*pair).value, pair) for pair in tables]
         theirs = _in_r("grf", [data for data, _ in tables])
         _compare(f"causal_survival_forest, {name}", _true_risk(name), ours, theirs)
 
@@ -147,7 +141,7 @@ def _for_lmtp(table):
 
 def against_lmtp(runs):
     tables = [visits(N, seed) for seed in range(runs)]
-    ours = [_timed(lambda t: estimate(_long_model(t)).value, table) for table in tables]
+    ours = [timed(lambda t: estimate(_long_model(t)).value, table) for table in tables]
     _compare("lmtp_sdr", true_long_effect(), ours, _in_r("lmtp", list(map(_for_lmtp, tables))))
 
 
@@ -163,8 +157,8 @@ def _by_doubleml(data):
 def against_doubleml(runs):
     for name, (make, _) in BACK_DOORS.items():
         examples = [make(N, seed) for seed in range(runs)]
-        ours = [_timed(lambda e: _quantiles(e.data, e.graph).effect, e) for e in examples]
-        theirs = [_timed(_by_doubleml, example.data) for example in examples]
+        ours = [timed(lambda e: _quantiles(e.data, e.graph).effect, e) for e in examples]
+        theirs = [timed(_by_doubleml, example.data) for example in examples]
         _compare(f"DoubleMLQTE, {name}", _true_quantiles(name, np.asarray), ours, theirs)
 
 
@@ -172,13 +166,13 @@ def curve_cost(runs):
     rows = {}
     for name in GRAPHS:
         for n in (N, 10 * N):
-            found, risk = _timed(_risk, *censored(name, n, 0))
+            found, risk = timed(_risk, *censored(name, n, 0))
             example = GRAPHS[name][0](n, 0)
-            plain, mean = _timed(estimate, CausalModel(example.data, "X", "Y", graph=example.graph))
+            plain, mean = timed(estimate, CausalModel(example.data, "X", "Y", graph=example.graph))
             thresholds = np.quantile(example.data.Y, np.linspace(0.03, 0.97, 20))
             rows[name, n] = {
-                "survival / risk": 1 + _timed(found.survival)[1] / risk,
-                "distribution / mean": 1 + _timed(plain.distribution, thresholds)[1] / mean,
+                "survival / risk": 1 + timed(found.survival)[1] / risk,
+                "distribution / mean": 1 + timed(plain.distribution, thresholds)[1] / mean,
                 "risk / mean": risk / mean,
             }
     show("An estimate with a 20-point curve, over the estimate alone", rows)

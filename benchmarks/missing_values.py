@@ -1,11 +1,10 @@
 """Tables with holes: python benchmarks/missing_values.py [study ...]"""
 
-import time
 from functools import cache, partial
 
 import numpy as np
 import pandas as pd
-from common import estimate, judged, main, model_of, quiet, repeat, show, summary
+from common import estimate, judged, main, model_of, quiet, repeat, show, summary, timed
 from dowhy import CausalModel
 from lightgbm import LGBMClassifier, LGBMRegressor
 from scipy.special import expit
@@ -39,11 +38,6 @@ def _punched(data, column, seed):
     )
 
 
-def _timed(function, *arguments):
-    start = time.process_time()
-    return function(*arguments), time.process_time() - start
-
-
 def _one_role(name, column, seed):
     quiet()
     example = GRAPHS[name][0](2000, seed)
@@ -51,9 +45,9 @@ def _one_role(name, column, seed):
     holed, dropped = (
         CausalModel(d, example.treatment, "Y", graph=example.graph) for d in (data, data.dropna())
     )
-    found, seconds = _timed(estimate, holed, AT_RANDOM)
+    found, seconds = timed(estimate, holed, AT_RANDOM)
     naive = judged(estimate(dropped).effects.iloc[0], _truth(name))[2]
-    cost = seconds / _timed(estimate, model_of(example))[1]
+    cost = seconds / timed(estimate, model_of(example))[1]
     return *judged(found.effects.iloc[0], _truth(name)), naive, data[column].isna().mean(), cost
 
 
@@ -81,7 +75,7 @@ def _scattered(is_curved, seed):
     for values in (np.where(holes, np.nan, w), w):
         data = pd.DataFrame(values).add_prefix("W").assign(X=1 * x, Y=y)
         model = CausalModel(data, "X", "Y", common_causes=list(data.columns[:-2]))
-        found, seconds = _timed(estimate, model, AT_RANDOM)
+        found, seconds = timed(estimate, model, AT_RANDOM)
         results += [*judged(found.effects.iloc[0], 1.0), seconds]
     return results
 
@@ -110,9 +104,9 @@ def _against_doubleml(seed):
     data = _punched(example.data, "Y", seed + 10**6)
     model, quick = CausalModel(data, "X", "Y", graph=example.graph), {"verbose": -1, "n_jobs": 1}
     return [
-        _timed(lambda: estimate(model, AT_RANDOM).value),
-        _timed(_doubleml, data, LGBMRegressor(**quick), LGBMClassifier(**quick)),
-        _timed(_doubleml, data, LinearRegression(), LogisticRegression()),
+        timed(lambda: estimate(model, AT_RANDOM).value),
+        timed(_doubleml, data, LGBMRegressor(**quick), LGBMClassifier(**quick)),
+        timed(_doubleml, data, LinearRegression(), LogisticRegression()),
     ]
 
 
