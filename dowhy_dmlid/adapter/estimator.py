@@ -14,14 +14,13 @@ import pandas as pd
 from dowhy.causal_estimator import CausalEstimator
 from dowhy.causal_identifier.identified_estimand import IdentifiedEstimand
 
-from ..analysis.effect import Effect
 from ..analysis.schema import with_selection
 from ..analysis.studies import Studies
 from ..analysis.study import Study
 from ..arrays import Array
 from ..data.endings import endings_of, with_endings
 from ..data.table import Table, as_frame
-from ..data.units import is_all_ones, row_values
+from ..data.units import row_values
 from ..errors import OverlapWarning
 from ..estimands.estimand import Estimand
 from ..estimands.target_units import graph_columns
@@ -29,12 +28,12 @@ from ..estimation.program import Program
 from ..graph.admg import Node
 from ..identification.instruments import for_compliers
 from ..identification.query import WIDE_NAMES
-from ..interventions.level import Level
 from ..interventions.regimes import UNSTATED, for_each_period
 from ..options import Options, reject_unknown
 from .estimate import DMLIDEstimate, unwrapped
 from .identifier import METHOD, DMLIDEstimand, DMLIDIdentifier, as_list
 from .keywords import taking_method_params
+from .plain_adjustment import require_plain_adjustment
 from .refitting import Refit
 
 _ANALYTIC = (None, False, True, "default")
@@ -422,27 +421,3 @@ class DMLIDEstimator(CausalEstimator):
         require_plain_adjustment(self.effect, "The partial-R2 sensitivity analysis")
         covariates = self.study.given.frame(self._target_estimand.get_backdoor_variables())
         return pd.get_dummies(covariates, drop_first=True).astype(float)
-
-
-def require_plain_adjustment(effect: Effect, analysis: str) -> None:
-    """Refuse an analysis that knows only unweighted back-door averages of a 0/1 treatment."""
-    study = effect.study
-    if not effect.query.is_adjustment:
-        raise ValueError(
-            f"{analysis} only has a meaning for a back-door adjustment, and this effect is "
-            f"identified otherwise: {effect.plans[0].formula_text.splitlines()[0]}"
-        )
-    units = study.table.units
-    if (
-        [study.table[x].levels for x in study.query.treatments] != [(0, 1)]
-        or effect.regimes[0] != dict.fromkeys(study.query.treatments, Level(0))
-        or not effect.population.is_everyone
-        or study.options.events
-        or not is_all_ones(units.counts)
-        or not is_all_ones(units.weights)
-        or any(column.holes is not None for column in study.given.columns.values())
-    ):
-        raise ValueError(
-            f"{analysis} only covers the unweighted average effect of one treatment, 1 against 0, "
-            "in a table with no holes and no censoring."
-        )

@@ -15,8 +15,8 @@ from dowhy import causal_refuters
 from ..data.units import is_all_ones
 from ..graph.admg import listing
 from .estimate import DMLIDEstimate
-from .estimator import require_plain_adjustment
 from .identifier import DMLIDEstimand
+from .plain_adjustment import require_plain_adjustment
 from .refitting import DUMMY_OUTCOME, PLACEBO, RANDOM_CAUSE, ROW, CodedRefit, instruments_of
 from .verma_refutation import VermaRefutation
 
