@@ -87,8 +87,13 @@ def longitudinal(
     return CausalModel(table, list(by_period), order[-1], graph=dag)
 
 
+def _events(outcome: pd.Series, rows: np.ndarray) -> np.ndarray:
+    """Units × periods: whether the unit has a row then, and its outcome is 1."""
+    return outcome.isin([1]).to_numpy()[rows] & (rows >= 0)
+
+
 def _has_event(outcome: pd.Series, rows: np.ndarray, event: bool) -> np.ndarray:
-    return event & np.any(outcome.isin([1]).to_numpy()[rows] & (rows >= 0), axis=1)
+    return event & np.any(_events(outcome, rows), axis=1)
 
 
 def _narrowed(series: pd.Series, dtype: Any) -> pd.Series:
@@ -156,7 +161,7 @@ def _require_an_ending(
 ) -> None:
     if not outcome.dropna().isin((0, 1)).all():
         raise ValueError(f"With event=True, the outcome {outcome.name!r} must be 0 or 1.")
-    is_event = outcome.isin([1]).to_numpy()[rows] & (rows >= 0)
+    is_event = _events(outcome, rows)
     for at, k in np.argwhere(is_event[:, :-1] & (rows[:, 1:] >= 0)):
         raise ValueError(
             f"The unit {ids[at]} has rows after its event in the period {labels[k]}. Drop them, "

@@ -15,6 +15,7 @@ from ..graph.admg import Node, Nodes
 from ..interventions.protocol import Intervention
 from ..learners.base import Learner
 from ..planning.chain import Classifier, DensityRatio, Regression
+from .floors import FEWEST_ROWS, probability_floor
 from .quantities import TermCell
 
 Key = Hashable
@@ -67,8 +68,8 @@ class Nuisances:
         """The least for probabilities that average ``usual``. It shrinks as the rows grow."""
         if self.min_propensity is not None:
             return np.full(np.shape(usual), max(self.min_propensity, 1e-12))
-        n = max(self.sample.units.n_rows, 100)
-        return np.maximum(5 / (np.sqrt(n) * np.log(n)) * np.minimum(1.0, 2 * usual), 0.1 / n)
+        n = max(self.sample.units.n_rows, FEWEST_ROWS)
+        return np.maximum(probability_floor(n) * np.minimum(1.0, 2 * usual), 0.1 / n)
 
     def floors(self, node: Node) -> Array:
         """For each level. At a nearly certain one, no row stands in for a quarter of the others."""

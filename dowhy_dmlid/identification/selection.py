@@ -91,10 +91,10 @@ class Selection:
             found = msbd_term(graph, treatments, outcomes, self.given)
             if found is None and not context & outcomes:
                 found = identify(graph.given(context), treatments, outcomes)
-            if isinstance(found, Hedge) and isinstance(
-                identify(graph, treatments, outcomes), Hedge
-            ):
-                return identify(graph, treatments, outcomes)
+            if isinstance(found, Hedge):
+                unselected = identify(graph, treatments, outcomes)
+                if isinstance(unselected, Hedge):
+                    return unselected
             why = f"Keeping only some values of {self.names} ties hidden causes together"
         if found is not None and not isinstance(found, Hedge):
             return found

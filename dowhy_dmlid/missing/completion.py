@@ -15,6 +15,7 @@ from ..data.holes import mark_of
 from ..data.sample import Sample
 from ..data.table import Table
 from ..errors import NotEstimableError
+from ..estimation.floors import probability_floor
 from ..estimation.gaps import Gap, gap_among
 from ..estimation.overlap import Overlap
 from ..graph.admg import Node, listing
@@ -192,12 +193,9 @@ class _Step:
         if (self.took == arriving).all():
             return _Chance(), np.ones(len(sample))
         models = [learner.classify(self._task(k, arriving)[0], 2) for k in range(len(sample.folds))]
-        mass, n = (
-            sample.units.mass * self.arrived,
-            max(float(sample.units.counts @ arriving), 100.0),
-        )
+        mass, n = sample.units.mass * self.arrived, float(sample.units.counts @ arriving)
         usual = mass @ self.took / mass.sum()
-        chance = _Chance(models, floor=5 / (np.sqrt(n) * np.log(n)) * min(1, 2 * usual))
+        chance = _Chance(models, floor=probability_floor(n) * min(1, 2 * usual))
         found = np.ones(len(sample))
         for k, (_, test) in enumerate(sample.folds):
             if len(test := test[arriving[test]]):

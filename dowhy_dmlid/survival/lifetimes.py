@@ -11,6 +11,7 @@ import numpy as np
 from ..arrays import CHUNK, Array
 from ..data.sample import Sample
 from ..estimation.dispatch import run_all
+from ..estimation.floors import probability_floor
 from ..graph.admg import Node, listing
 from ..learners.base import Gathered, Learner, Task
 from .follow_up import Exit, FollowUp
@@ -121,11 +122,11 @@ class Lifetimes:
                 kind: hazard.rates([sample.data(v) for v in self.inputs[kind]], len(sample))
                 for kind, hazard in hazards.items()
             }
-        n = max(sample.units.n_rows, 100)
+        floor = probability_floor(sample.units.n_rows)
         for some in (rows[start : start + CHUNK] for start in range(0, len(rows), CHUNK)):
             rates = {kind: own[some] for kind, own in self._rates[sample, fold].items()}
             seen = self.follow_up.rows(sample, some)
-            yield _Rows(some, *seen, hazards, rates, *self._grid, 5 / (np.sqrt(n) * np.log(n)))
+            yield _Rows(some, *seen, hazards, rates, *self._grid, floor)
 
 
 def _role(kind: Exit) -> str:
