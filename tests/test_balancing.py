@@ -47,7 +47,8 @@ def test_a_block_solves_the_written_out_system(n, n_inputs, seed):
 @given(st.integers(1, 3000), st.integers(0, 3), st.sampled_from([16, 128]))
 def test_neighbourhoods_hold_each_row_once(n, n_inputs, most):
     rng = np.random.default_rng(n)
-    blocks = kernels.neighbourhoods(rng.random((n, n_inputs), "f4").round(1), most, rng)
+    points = kernels.Points(rng.random((n, n_inputs), "f4").round(1), rng.integers(2, size=n))
+    blocks = kernels.neighbourhoods(points, most, rng)
     assert blocks.shape[1] <= most
     assert sorted(blocks[blocks < n]) == list(range(n))
 
@@ -122,3 +123,12 @@ def test_many_identical_rows(seed):
     )
     assert result.value == pytest.approx(-0.411, abs=0.02)
     assert result.get_standard_error() == pytest.approx(0.086, abs=0.005)
+
+
+def test_blocks_do_not_starve_a_rare_cell():
+    """The widest column nearly decides the treatment, so another one is cut."""
+    rng = np.random.default_rng(0)
+    coordinates = (rng.standard_normal((1000, 3)) * [1.2, 1, 1]).astype(np.float32)
+    cells = 1 * (rng.random(1000) < expit(2 * coordinates[:, 0] - 3))
+    blocks = kernels.neighbourhoods(kernels.Points(coordinates, cells), 512, rng)
+    assert cells[blocks].sum(axis=1).min() > 0.4 * cells.sum()

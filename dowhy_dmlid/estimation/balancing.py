@@ -231,7 +231,7 @@ def _solved(jobs: Sequence[_Step], rng: np.random.Generator, n_jobs: int | None)
     demands = [job.demand(mass) for job in jobs]
     clusters = None if sample.units.clusters is None else sample.units.clusters[rows]
 
-    blocks = neighbourhoods(sources.coordinates, _BLOCK_ROWS[is_large], rng)
+    blocks = neighbourhoods(sources, _BLOCK_ROWS[is_large], rng)
     totals = np.array([demand.starts for demand in demands]).swapaxes(0, 1)
     amplitudes = [_FIRM] if is_large else [_FIRM, _GENTLE]
     parts = np.array_split(

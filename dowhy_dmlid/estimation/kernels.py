@@ -18,7 +18,8 @@ _LENGTH = 1.2  # of the Matérn 3/2 kernel, where the coordinates' variances add
 _KINSHIP = 0.82  # the correlation of two cells' functions
 _OFFSET = 0.5  # the variance of a cell's own constant
 _NEAR = 0.6  # of the usual distance to the nearest row
-_ROWS_TO_PICK_A_CUT = 64
+_ROWS_TO_PICK_A_CUT = 512
+_LEAN = 16.0  # a rare cell's mean that is half a deviation off costs a cut 63% of its width
 
 
 @dataclass(frozen=True)
@@ -42,21 +43,33 @@ class Demand:
     starts: Sequence[Array]  # one for each amplitude
 
 
-def neighbourhoods(coordinates: Array, most: int, rng: np.random.Generator) -> Array:
-    """Blocks × rows, by halving along the widest coordinate. The rows past the end are padding."""
-    n, n_inputs = coordinates.shape
+def neighbourhoods(points: Points, most: int, rng: np.random.Generator) -> Array:
+    """Blocks × rows, by halving again and again. The rows past the end are padding."""
+    n, n_inputs = points.coordinates.shape
     depth = int(np.ceil(np.log2(max(n / most, 1))))
     blocks = rng.permutation(-(-n // 2**depth) * 2**depth)[None]
     for _ in range(depth):
-        rows, widest = blocks % n, np.zeros((len(blocks), 1), dtype=np.intp)
+        rows = blocks % n
         if n_inputs:
-            step = 1 + rows.shape[1] // _ROWS_TO_PICK_A_CUT
-            widest[:, 0] = coordinates[rows[:, ::step]].var(axis=1).argmax(axis=1)
+            axes = _best_cuts(points.take(rows[:, :: 1 + rows.shape[1] // _ROWS_TO_PICK_A_CUT]))
             # The jitter splits ties at random, and not by the table's order.
-            values = coordinates[rows, widest] + 1e-5 * rng.random(rows.shape, np.float32)
+            values = points.coordinates[rows, axes] + 1e-5 * rng.random(rows.shape, np.float32)
             blocks = np.take_along_axis(blocks, values.argpartition(rows.shape[1] // 2), 1)
         blocks = blocks.reshape(2 * len(blocks), -1)
     return blocks
+
+
+def _best_cuts(blocks: Points) -> Array:
+    """The widest coordinate of each block, unless a rare cell keeps to one side of it.
+
+    The few rows of that cell on the other side would have to stand in for a whole half.
+    """
+    cells = blocks.cells + np.arange(len(blocks.cells))[:, None] * (blocks.cells.max() + 1)
+    evenly = 1 / np.bincount(cells.ravel())[cells].astype(np.float32)[:, None]
+    centred = blocks.coordinates - blocks.coordinates.mean(axis=1, keepdims=True)
+    lean = evenly @ centred / evenly.sum(axis=-1, keepdims=True)
+    spread = np.mean(centred**2, axis=1, keepdims=True) + 1e-12
+    return (np.log(spread) - _LEAN * lean**2 / spread).argmax(axis=-1)
 
 
 def balance(
