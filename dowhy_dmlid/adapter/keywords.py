@@ -13,7 +13,7 @@ from ..options import reject_unknown
 P = ParamSpec("P")
 
 
-def taking_method_params(init: Callable[P, None]) -> Callable[P, None]:
+def taking_method_params[**P](init: Callable[P, None]) -> Callable[P, None]:
     """Unpack ``init_params``, and name the nearest option for an unknown one."""
     known = list(inspect.signature(init).parameters)[1:]
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 from joblib import cpu_count, effective_n_jobs
 from joblib.parallel import get_active_backend
@@ -16,7 +16,6 @@ from sklearn.utils.parallel import Parallel, delayed
 from threadpoolctl import ThreadpoolController
 from tqdm.auto import tqdm
 
-T = TypeVar("T")
 _SECONDS_BEFORE_A_BAR = 2.0
 _SECONDS_WORTH_A_THREAD = 0.05  # quicker tasks mostly hold the GIL, and threads only slow them
 _ROWS_WORTH_A_THREAD = 15_000
@@ -42,7 +41,7 @@ def _n_workers(n_jobs: int | None) -> int:
     return n_jobs or get_active_backend()[1] or (1 if is_nested else -1)
 
 
-def run_all(
+def run_all[T](
     function: Callable[..., T], data: Any, tasks: Sequence[Any], n_jobs: int | None, n_rows: int
 ) -> list[T]:
     """``function(data, *task, threads)`` for each task, with the threads that one may use."""
@@ -62,7 +61,7 @@ def run_all(
     return results
 
 
-def _results(
+def _results[T](
     function: Callable[..., T], data: Any, tasks: list[Any], n_jobs: int | None, n_rows: int
 ) -> Iterator[T]:
     backend, _ = get_active_backend(prefer="threads")
@@ -87,7 +86,7 @@ def _results(
     yield from run(delayed(_limited)(function, data, fetch, t, threads, is_local) for t in tasks)
 
 
-def _limited(
+def _limited[T](
     function: Callable[..., T], data: Any, fetch: Any, task: Any, threads: int, is_local: bool
 ) -> T:
     # OpenMP's limit holds for a thread, and BLAS's for a process.
@@ -96,7 +95,7 @@ def _limited(
         return function(fetch(data) if fetch else data, *task, threads)
 
 
-def each_here(function: Callable[[T], None], items: Iterable[T], n_jobs: int | None) -> None:
+def each_here[T](function: Callable[[T], None], items: Iterable[T], n_jobs: int | None) -> None:
     """``function(item)`` for each item, on threads of this process."""
     workers = min(effective_n_jobs(_n_workers(n_jobs)), cpu_count())
     if workers == 1:

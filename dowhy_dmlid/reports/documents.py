@@ -6,7 +6,6 @@ import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 from html import escape
-from typing import TypeAlias
 
 import pandas as pd
 
@@ -25,7 +24,7 @@ class Alert:
     text: str
 
 
-Block: TypeAlias = str | Verbatim | Alert | pd.DataFrame
+type Block = str | Verbatim | Alert | pd.DataFrame
 
 
 def as_text(title: str, blocks: Sequence[Block]) -> str:
