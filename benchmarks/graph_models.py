@@ -85,23 +85,23 @@ def _rough(world, name):
     return surface(name, np.array(covariates(world, 6)))
 
 
-def frontdoor_rough(world):
-    level, hidden = _rough(world, "median of five"), world.noise()
+def frontdoor_rough(name, world):
+    level, hidden = _rough(world, name), world.noise()
     x = world.observe("X", world.coin(0.8 * level + hidden))
     m = world.observe("M", 0.8 * x + 0.7 * level + world.noise())
     world.observe("Y", m + level + hidden + world.noise())
 
 
-def napkin_rough(world):
-    level, left, right = _rough(world, "largest of six"), world.noise(), world.noise()
+def napkin_rough(name, world):
+    level, left, right = _rough(world, name), world.noise(), world.noise()
     w = world.observe("W", 0.6 * left + right + 0.6 * world.noise())
     r = world.observe("R", world.coin(1.3 * np.tanh(w)))
     x = world.observe("X", world.coin(2.2 * r - 1.1 + 0.7 * left + 0.6 * level))
     world.observe("Y", x + level + right + world.noise())
 
 
-def two_stage_rough(world):
-    level = _rough(world, "nearest centre")
+def two_stage_rough(name, world):
+    level = _rough(world, name)
     x1 = world.observe("X1", world.coin(0.8 * level))
     z = world.observe("Z", 0.8 * x1 + 0.5 * level + world.noise())
     x2 = world.observe("X2", world.coin(0.6 * level + 0.5 * np.tanh(z)))
@@ -132,12 +132,15 @@ GRAPH_MODELS = {
 }
 HELD_OUT_GRAPHS = ["primal fixable", "napkin, five W"]
 SIX = "{C1 C2 C3 C4 C5 C6}"
+# Equations that take a surface's name, the graph, the treatments, and the effect on any surface.
 ROUGH_GRAPHS = {
-    "rough front-door": maker(frontdoor_rough, f"X -> M -> Y; X <-> Y; {SIX} -> {{X M Y}}"),
-    "rough napkin": maker(napkin_rough, f"{NAPKIN}; {SIX} -> {{X Y}}"),
-    "rough two-stage": partial(
-        maker(two_stage_rough, f"{SIX} -> {{X1 Z X2 Y}}; X1 -> {{Z Y}}; Z -> {{X2 Y}}; X2 -> Y"),
-        treatment=("X1", "X2"),
+    "front-door": (frontdoor_rough, f"X -> M -> Y; X <-> Y; {SIX} -> {{X M Y}}", "X", 0.8),
+    "napkin": (napkin_rough, f"{NAPKIN}; {SIX} -> {{X Y}}", "X", 1.0),
+    "two-stage": (
+        two_stage_rough,
+        f"{SIX} -> {{X1 Z X2 Y}}; X1 -> {{Z Y}}; Z -> {{X2 Y}}; X2 -> Y",
+        ("X1", "X2"),
+        1.9,
     ),
 }
 VARIED_MODELS = {
@@ -148,4 +151,4 @@ VARIED_MODELS = {
 
 @cache
 def true_effect(name):
-    return (GRAPH_MODELS | ROUGH_GRAPHS)[name](1, 0).true_effect
+    return GRAPH_MODELS[name](1, 0).true_effect

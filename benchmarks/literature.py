@@ -1,13 +1,17 @@
 """Designs that others published, and rough surfaces: python benchmarks/literature.py [study ...]"""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 from accuracy import limit
 from common import estimate, geometric_mean, judged, main, model_of, quiet, repeat, show, summary
 from dowhy import CausalModel
-from graph_models import ROUGH_GRAPHS, true_effect
+from graph_models import ROUGH_GRAPHS
 from peers import bart
 from published_models import CONSTANT_EFFECT, HELD_OUT_SURFACES, PUBLISHED, ROUGH
+
+from dowhy_dmlid.datasets import simulate
 
 BART_RUNS = {500: 80, 2000: 40}
 RUNS = {500: 100, 2000: 60, 20_000: 10}
@@ -39,16 +43,13 @@ def against_bart():
 
 
 def _judged(name, n, seed):
-    if name in ROUGH_GRAPHS:
-        result = estimate(model_of(ROUGH_GRAPHS[name](n, seed)))
-        return judged(result.effects.iloc[0], true_effect(name))
     draw = (PUBLISHED | ROUGH)[name](n, seed)
     return judged(_fitted(draw).effects.iloc[0], draw.truth)
 
 
 def coverage():
     for n, runs in RUNS.items():
-        for title, names in (("Published", PUBLISHED), ("Rough", ROUGH), ("Graphs", ROUGH_GRAPHS)):
+        for title, names in (("Published", PUBLISHED), ("Rough", ROUGH)):
             rows = {
                 name + " (held out)" * (name in HELD_OUT_SURFACES): summary(*found.T)
                 for name in names
@@ -58,5 +59,21 @@ def coverage():
             show(f"{title}, n = {n:,}: mean coverage {mean:.1%}", rows)
 
 
+def _covers(graph, name, n, seed):
+    equations, text, treatment, truth = ROUGH_GRAPHS[graph]
+    result = estimate(model_of(simulate(partial(equations, name), text, n, seed, treatment)))
+    return judged(result.effects.iloc[0], truth)[2]
+
+
+def rough_graphs():
+    for n, runs in RUNS.items():
+        frame = pd.DataFrame(
+            {g: [repeat(_covers, runs // 2, g, s, n).mean() for s in ROUGH] for g in ROUGH_GRAPHS},
+            list(ROUGH),
+        )
+        frame.loc["mean"] = frame.mean()
+        show(f"Coverage by surface and graph, n = {n:,}, {runs // 2} runs", frame)
+
+
 if __name__ == "__main__":
-    main(__doc__, (coverage, against_bart))
+    main(__doc__, (coverage, rough_graphs, against_bart))

@@ -11,6 +11,7 @@ from scipy.spatial.distance import cdist
 from scipy.special import expit
 from sklearn.dummy import DummyRegressor
 
+from dowhy_dmlid.datasets import simulate
 from dowhy_dmlid.estimation import kernels
 
 FIVE = "{A B C D E} -> {X Y}; X -> Y"
@@ -75,6 +76,40 @@ def test_rough_confounding_widens_the_interval_to_the_truth(surface):
     assert np.sum((low < 1) & (high > 1)) >= 8
     assert np.median(high - low) < 2.5
     assert sum("missed some confounding" in " ".join(str(r).split()) for r in results) >= 8
+
+
+def _rough_level(world):
+    w = np.array([world.observe(name, world.noise()) for name in "ABCDE"])
+    return 1.4 * np.cos(2.5 * np.linalg.norm(w[:3], axis=0))
+
+
+def _rough_front_door(world):
+    level, hidden = _rough_level(world), world.noise()
+    x = world.observe("X", world.coin(0.8 * level + hidden))
+    m = world.observe("M", x + 0.7 * level + world.noise())
+    world.observe("Y", m + level + hidden + world.noise())
+
+
+def _rough_napkin(world):
+    level, left, right = _rough_level(world), world.noise(), world.noise()
+    r = world.observe("R", world.coin(np.tanh(world.observe("W", left + right))))
+    x = world.observe("X", world.coin(2 * r - 1 + 0.7 * left + 0.8 * level))
+    world.observe("Y", x + 1.5 * level + right + world.noise())
+
+
+@pytest.mark.parametrize(
+    ("equations", "graph"),
+    [
+        (_rough_front_door, "{A B C D E} -> {X M Y}; X -> M -> Y; X <-> Y"),
+        (_rough_napkin, "{A B C D E} -> {X Y}; W -> R -> X -> Y; W <-> {X Y}"),
+    ],
+    ids=["front-door", "napkin"],
+)
+def test_rough_confounding_beyond_back_door(equations, graph):
+    results = [estimate(simulate(equations, graph, 1500, seed).data, graph) for seed in range(8)]
+    low, high = np.transpose([result.get_confidence_intervals() for result in results])
+    assert np.sum((low < 1) & (high > 1)) >= 7
+    assert np.median(high - low) < 2.5
 
 
 def test_smooth_confounding_pays_little():

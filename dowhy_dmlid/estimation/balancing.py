@@ -191,19 +191,38 @@ class _Step:
         say = float(shift.std())
         return self._with(weights, Signs(shift, *self._confounding(geometry), say * agreement, say))
 
+    @property
+    def _pins_the_outcome(self) -> bool:
+        """As a ratio's numerator does. Then the pinned rows stand in for all the others."""
+        chain = self.trace.term.chain
+        return bool(self.step.pinned) and self.step is chain.steps[-1] and chain.outcome is not None
+
+    def _value(self, rows: Rows) -> Array:
+        term, spec = self.trace.term, self.step.regression
+        if self._pins_the_outcome and spec is not None:
+            setting = {node_of(index): value for index, value in term.cell.items()}
+            return rows.predict(self.nuisances.learners.regression_key(spec, term), spec, setting)
+        value = rows.value(term, term.chain.first_fitted + self.k, {})
+        return np.broadcast_to(value, len(rows.positions))
+
     def _confounding(self, geometry: Geometry) -> tuple[float, float]:
         """How far the takers differ from the targets in the step's value, and in its error.
 
         The error is unknown. The folds' models differ by about as much, and it is taken to be as
         confounded as the nonlinear part of what they agree on.
         """
-        sample, term = self.nuisances.sample, self.trace.term
+        sample = self.nuisances.sample
         rows = self.rows[:: 1 + len(self.rows) // (4 * _ROWS_TO_JUDGE)]
         mass, values = sample.units.mass[rows], self.own.value[rows].astype(float)
         takers, targets = mass * self.took[rows], mass * (self.own.arrived[rows] > 0)
+        size = sample.units.mass @ self.arrived
+        if self._pins_the_outcome and takers.any():
+            values = self._value(Rows(self.nuisances, [(0, rows)]))
+            size *= takers @ self.trace.counts_outcome[rows] / takers.sum()
+            takers = takers * self.trace.counts_outcome[rows]
         if not (takers.any() and targets.any()):
             return 0.0, 0.0
-        gap = (takers / takers.sum() - targets / targets.sum()) * (sample.units.mass @ self.arrived)
+        gap = (takers / takers.sum() - targets / targets.sum()) * size
         numbers = [sample.table[v].values_at(sample.source[rows]) for v in geometry.axes]
         lines = np.vstack([geometry.coordinates(sample, rows).T, *numbers], dtype=float)
         lines -= lines.mean(axis=1, keepdims=True)
@@ -213,8 +232,7 @@ class _Step:
 
         some, n_folds = rows[:: 1 + len(rows) // _ROWS_TO_COMPARE_FOLDS], len(sample.folds)
         by_fold = Rows(self.nuisances, [(fold, some) for fold in range(n_folds)])
-        answers = by_fold.value(term, term.chain.first_fitted + self.k, {})
-        answers = np.broadcast_to(answers, n_folds * len(some)).reshape(n_folds, -1)
+        answers = self._value(by_fold).reshape(n_folds, -1)
         spread = (answers - answers.mean(axis=0)).var(axis=0).mean() * np.sqrt(n_folds / 5)
         return float(gap @ values), float(gap @ curved * spread / (curved.var() + spread + 1e-12))
 

@@ -6,7 +6,7 @@ the mean of the term's scores or, if the plan has a context, the term's plug-in 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 
@@ -16,7 +16,7 @@ from ..arrays import Array
 from ..estimands.population import Weighting
 from ..identification.printing import symbol_of
 from ..inference.influence import Allowance, Influence
-from ..inference.suspicion import Signs, suspected
+from ..inference.suspicion import Signs, StepSigns, suspected
 from ..interventions.protocol import follows
 from .adjustments import adjusted
 from .balancing import is_balanced
@@ -81,8 +81,11 @@ def score(
     plug_in, rows = joined("plug_in"), mass * weighting.rows
     overlap = [record for part in parts for record in part.overlap]
     influence = weighting.influence(everyone, plug_in)
-    if any(part.signs is not None for part in parts):
-        signs = Signs.side_by_side([p.signs or Signs.none(*p.scores.shape) for p in parts])
+    if steps := dict.fromkeys(step for part in parts for step in part.signs):
+        signs = [
+            Signs.side_by_side([p.signs.get(step) or Signs.none(*p.scores.shape) for p in parts])
+            for step in steps
+        ]
         biases = suspected(signs, weighting.rows, influence, len(program.estimand.regimes))
         influence = replace(influence, suspected=biases)
     return Scores(
@@ -98,7 +101,7 @@ class _Sums:
         self.scores, self.plug_in, self.weights = np.zeros((3, n, k))
         self.counted = np.zeros((n, k), bool)
         self.bounds: Array | None = None
-        self.signs: Signs | None = None
+        self.signs: StepSigns = {}
         self.clustering = np.ones(k)
         self.unit, self.span = scale.unit, np.full(k, scale.unit * np.ptp(scale.extremes) or 1.0)
         self.overlap: list[Overlap] = []
@@ -138,9 +141,11 @@ class _Sums:
         self.scores += sign * other.scores
         self.plug_in += sign * other.plug_in
         self.weights += sign * other.weights
-        if other.signs is not None:
-            signs = other.signs.times(sign)
-            self.signs = signs if self.signs is None else self.signs + signs
+        for step, signs in other.signs.items():
+            self._suspect(step, signs.times(sign))
+
+    def _suspect(self, step: Hashable, signs: Signs) -> None:
+        self.signs[step] = self.signs[step] + signs if step in self.signs else signs
 
     def _add_formula(
         self,
@@ -179,9 +184,8 @@ class _Sums:
         self.plug_in += slopes * (term.plug_in - centre)[:, None]
         self.weights += slopes * term.weight[:, None]
         self.counted |= (slopes != 0) & term.counted[:, None]
-        if term.signs is not None:
-            signs = term.signs.through(self.unit * slopes, mass)
-            self.signs = signs if self.signs is None else self.signs + signs
+        for step, signs in term.signs.items():
+            self._suspect(step, signs.through(self.unit * slopes, mass))
         if term.bounds is not None:
             *ends, abrupt = term.bounds[..., None] * (self.unit * slopes).astype(np.float32)
             self._allow(np.array([np.minimum(*ends), np.maximum(*ends), np.abs(abrupt)]))

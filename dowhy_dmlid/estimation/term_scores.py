@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from functools import reduce
-from operator import add
 
 import numpy as np
 
 from ..arrays import Array
 from ..data.sample import Sample
-from ..inference.suspicion import Signs
+from ..inference.suspicion import StepSigns
 from .gaps import Gap, gap_of
 from .overlap import Overlap
 from .traces import Trace
@@ -22,7 +20,7 @@ class TermScore:
     score: Array
     weight: Array  # on the row's outcome
     counted: Array  # the rows whose outcome is one under the term's regime
-    signs: Signs | None
+    signs: StepSigns
     overlap: list[Overlap] = field(default_factory=list)
     bounds: Array | None = None  # as those of an Allowance, but for this one term
     clustering: float = 1.0
@@ -35,8 +33,8 @@ class TermScore:
         if trace.is_balanced:
             in_all_arms = term.chain.ends_in_outcome(trace.steps[-1].step)
             weight = trace.steps[-1].final * (trace.counts_outcome | in_all_arms)
-        signs = [step.signs for step in trace.steps if step.signs is not None]
-        found = cls(trace.plug_in, score, weight, plain != 0, reduce(add, signs) if signs else None)
+        signs: StepSigns = {s.step.sets: s.signs for s in trace.steps if s.signs is not None}
+        found = cls(trace.plug_in, score, weight, plain != 0, signs)
         extremes = np.array((0, 1) if term.chain.outcome is None else term.outcome.scale.extremes)
         for step in (step for step in trace.steps if step.step.sets and checks):
             record, gap = Overlap.of(step, term.cell, sample, focus), gap_of(step, sample)

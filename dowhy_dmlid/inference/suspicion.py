@@ -7,8 +7,10 @@ confounded. Neither is a bound: the factors here were set by simulation on rough
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, fields
+from functools import reduce
+from operator import add
 
 import numpy as np
 
@@ -16,6 +18,7 @@ from ..arrays import Array
 from .influence import Influence
 
 _BY_SHIFT, _BY_INSTABILITY = 1.35, 6.0  # the bias that a unit of each sign stands for
+_BY_STEPS = 1.25  # a later step's inputs absorb part of what was missed, which hides its signs
 _CHANCE = 1.2  # the sum of two z values, up to which they count for nothing
 _CLEAR = 2.0
 _MOST_AGREEMENT, _MOST_EVIDENCE = 3.0, 16.0
@@ -57,18 +60,45 @@ class Signs:
         return Signs(slopes * self.shift[:, None], *signed, size * self.agreement, size * self.say)
 
 
-def suspected(signs: Signs, rows: Array, influence: Influence, n_regimes: int) -> Array:
-    """Two biases for each column. They are judged on each regime against the others."""
+type StepSigns = dict[Hashable, Signs]  # by what each step sets
+
+
+def suspected(steps: Sequence[Signs], rows: Array, influence: Influence, n_regimes: int) -> Array:
+    """Two biases for each column. They are judged on each regime against the others.
+
+    Steps may point different ways, as a front-door's do, and then must not cancel.
+    """
     others = (1 - np.eye(n_regimes)) / max(n_regimes - 1, 1)
     against = np.kron(np.eye(n_regimes) - others, np.eye(len(influence.value) // n_regimes))
+    error = _spread(against, influence.covariance(influence.function))
+    by_shift, shares = _by_shift(reduce(add, steps), rows, influence, against, error)
+    factor = 1.0
+    if len(steps) > 1:
+        apart = sum(_by_shift(step, rows, influence, against, error)[0] for step in steps)
+        by_shift, factor = np.maximum(by_shift, apart), _BY_STEPS
+
+    each = np.array([step.instability for step in steps])
+    each *= influence.units.mass @ rows / influence.size
+    contrasts = each @ against.T
+    instability = np.sum(each * (contrasts * contrasts.sum(axis=0) >= 0), axis=0)
+    excess = 1 - _USUAL_INSTABILITY / np.maximum(np.abs(against @ instability) / error, 1e-9)
+    by_instability = _BY_INSTABILITY * np.maximum(excess, 0) * instability
+
+    size = np.hypot(by_shift, against @ by_instability) / error
+    return factor * np.array([by_shift * shares, by_instability]) * (size > _MATERIAL)
+
+
+def _spread(against: Array, covariance: Array) -> Array:
+    return np.maximum(np.sqrt(np.abs(np.diagonal(against @ covariance @ against.T))), 1e-300)
+
+
+def _by_shift(
+    signs: Signs, rows: Array, influence: Influence, against: Array, error: Array
+) -> tuple[Array, Array]:
+    """The bias in each contrast, and each column's signed share of it."""
     mass, shift = influence.units.mass, signs.shift * (rows / influence.size)[:, None]
-    scale = mass @ rows / influence.size
     own_noise = influence.covariance(shift - mass @ shift)
-    noise, error = (
-        np.sqrt(np.abs(np.diagonal(against @ covariance @ against.T)))
-        for covariance in (own_noise, influence.covariance(influence.function))
-    )
-    noise, error = np.maximum(noise, 1e-300), np.maximum(error, 1e-300)
+    noise = _spread(against, own_noise)
     agreement = np.abs(against) @ signs.agreement / np.maximum(np.abs(against) @ signs.say, 1e-300)
     direction, moved = np.sign(against @ signs.adjustment), against @ (mass @ shift) / noise
     # A shift the other way counts too, if it is clear: a blind regression shows no way.
@@ -77,12 +107,6 @@ def suspected(signs: Signs, rows: Array, influence: Influence, n_regimes: int) -
     evidence /= 1 + evidence / _MOST_EVIDENCE
     # Where rows lie close together, gentle and firm weights hardly differ, and little is left.
     coarseness = np.minimum(noise / (_USUAL_NOISE * error), 1) ** 2
-    by_shift = _BY_SHIFT * evidence * coarseness * error
-    instability = scale * np.asarray(signs.instability)
-    excess = 1 - _USUAL_INSTABILITY / np.maximum(np.abs(against @ instability) / error, 1e-9)
-    by_instability = _BY_INSTABILITY * np.maximum(excess, 0) * instability
-
-    size = np.hypot(by_shift, against @ by_instability) / error
     spreads = np.sqrt(own_noise.diagonal())
     shares = np.sign(moved) * spreads / np.maximum(np.abs(against) @ spreads, 1e-300)
-    return np.array([by_shift * shares, by_instability]) * (size > _MATERIAL)
+    return _BY_SHIFT * evidence * coarseness * error, shares
