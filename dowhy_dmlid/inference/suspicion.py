@@ -18,13 +18,14 @@ from ..arrays import Array
 from .influence import Influence
 
 _BY_SHIFT, _BY_INSTABILITY = 1.35, 6.0  # the bias that a unit of each sign stands for
-_BY_STEPS = 1.25  # a later step's inputs absorb part of what was missed, which hides its signs
 _CHANCE = 1.2  # the sum of two z values, up to which they count for nothing
 _CLEAR = 2.0
 _MOST_AGREEMENT, _MOST_EVIDENCE = 3.0, 16.0
 # In standard errors:
 _USUAL_NOISE = 0.5  # of a shift
 _USUAL_INSTABILITY = 0.08  # of a model that has the right form
+# A later step's inputs absorb part of what was missed, so clear signs count for more.
+_BY_STEPS = (1.0, 2.0), (1.0, 1.4)
 _MATERIAL = 0.5  # a smaller bias costs under 3 points of coverage
 
 
@@ -72,10 +73,10 @@ def suspected(steps: Sequence[Signs], rows: Array, influence: Influence, n_regim
     against = np.kron(np.eye(n_regimes) - others, np.eye(len(influence.value) // n_regimes))
     error = _spread(against, influence.covariance(influence.function))
     by_shift, shares = _by_shift(reduce(add, steps), rows, influence, against, error)
-    factor = 1.0
-    if len(steps) > 1:
-        apart = sum(_by_shift(step, rows, influence, against, error)[0] for step in steps)
-        by_shift, factor = np.maximum(by_shift, apart), _BY_STEPS
+    disagree = np.ptp([np.sign(against @ step.adjustment) for step in steps], axis=0) > 0
+    for step in steps if disagree.any() else ():
+        own = _by_shift(step, rows, influence, against, error)[0]
+        by_shift = np.maximum(by_shift, own * disagree)
 
     each = np.array([step.instability for step in steps])
     each *= influence.units.mass @ rows / influence.size
@@ -85,6 +86,7 @@ def suspected(steps: Sequence[Signs], rows: Array, influence: Influence, n_regim
     by_instability = _BY_INSTABILITY * np.maximum(excess, 0) * instability
 
     size = np.hypot(by_shift, against @ by_instability) / error
+    factor = np.interp(size, *_BY_STEPS) if len(steps) > 1 else 1.0
     return factor * np.array([by_shift * shares, by_instability]) * (size > _MATERIAL)
 
 
