@@ -113,3 +113,10 @@ def test_more_columns_than_the_rows_can_carry():
 def test_too_many_outcome_labels():
     with pytest.raises(NotEstimableError, match=r"100 labels.*limit is 50"):
         estimate(plain().assign(Y=[f"kind {k % 100}" for k in range(1000)]))
+
+
+def test_a_thin_arm_gets_students_interval():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"X": 1 * (np.arange(500) < 8), "Y": rng.standard_normal(500)})
+    row = estimate(data, "X -> Y").effects.iloc[0]
+    assert (row.ci_upper - row.effect) / row.std_error == pytest.approx(2.145, abs=0.02)  # t(14)

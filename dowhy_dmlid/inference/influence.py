@@ -15,6 +15,7 @@ from .estimates import Estimates, linear_bounds
 # A gap's share of the population, times the root of the arm's effective size: from where none of
 # its allowance counts to where all does. In a smaller gap, extrapolation errs little beside noise.
 _GRADUAL_GAP, _ABRUPT_GAP = (1.7, 3.0), (0.35, 0.7)
+_MANY_ROWS = 50  # in an arm, from which the normal quantile serves
 
 
 @dataclass(frozen=True)
@@ -126,9 +127,12 @@ class Influence:
 
     @property
     def degrees_of_freedom(self) -> float:
-        """By the effective number of clusters in the population, and in its thinnest arm."""
+        """By the effective number of clusters or rows, in all and in the thinnest arm."""
         if self.units.clusters is None:
-            return np.inf
+            totals = np.abs(self.units.mass) @ np.abs(self.weights) / self.size
+            squares = self._weight_products.diagonal()
+            rows = np.min(totals[squares > 0] ** 2 / squares[squares > 0], initial=np.inf)
+            return float(max(2 * (rows - 1), 1)) if rows < _MANY_ROWS else np.inf
         shares = map(self._cluster_shares, (self.presence, *self.weights.T))
         everyone, *arms = (1 / (share @ share) if share.any() else np.inf for share in shares)
         return float(max(min(everyone - 1, 2 * (min(arms) - 1)), 1))
