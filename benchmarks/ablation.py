@@ -7,7 +7,7 @@ import time
 
 import numpy as np
 import pandas as pd
-from backdoor_models import TUNED_ON
+from backdoor_models import TUNED_ON, named, normal
 from common import geometric_mean, main, repeat, show
 from published_models import PUBLISHED
 
@@ -19,6 +19,15 @@ from dowhy_dmlid.learners.tuning import Tuning
 
 PARTS = [*(propose.__name__ for propose in (strong_lines, *SIMPLE, *JOINT)), "ridges", "trees"]
 MODELS = {k: v for k, v in (TUNED_ON | PUBLISHED).items() if not k.startswith(("IHDP", "ACIC"))}
+
+
+def three_way(rng, n):
+    w = rng.standard_normal((8, n))
+    mean = w[0] * w[1] * w[2] + w[3]
+    return w, np.full(n, 0.5), mean, mean + 1, normal
+
+
+MODELS |= named({"three-way product": three_way})
 
 
 def losses(name, n, parts, seed):

@@ -55,7 +55,7 @@ class Search:
 
     def gains(self, monomials: Iterable[Monomial], by: Array | float = 1.0) -> Array:
         block = self.curves.centred(monomials)
-        return product_gains(np.ones_like(block[:1]), block, self.score * by, self.noise * by**2)
+        return (block @ (self.score * by)) ** 2 / (block**2 @ (self.noise * by**2) + 1e-300)
 
 
 Proposal = Family | Candidate
@@ -67,10 +67,10 @@ def first_proposals(curves: Dictionary, tuning: Tuning) -> Iterator[Proposal]:
     yield Family(_alone(curves.lines))
     pairs = [(a, b) for a, b in combinations(curves.held, 2) if a.column != b.column]
     yield Family(pairs[: tuning.most_factors])
-    # A count has its line, so in a wide table its levels wait until the residuals ask.
+    # A count has its line, and in a wide table, steps serve it better than levels do.
     is_wide = 2 * sum(map(len, curves.indicators.values())) > tuning.most_factors
     for column, indicators in curves.indicators.items():
-        if not (is_wide and column in curves.orders) and curves.is_new(column):
+        if not (is_wide and column in curves.orders):
             yield Family(_alone(indicators))
 
 
@@ -79,15 +79,6 @@ def strong_lines(search: Search) -> Iterator[Proposal]:
     price = 2 + 2 * np.log(len(search.curves.lines) + 1)
     for line in search.strongest_lines[: 2 * search.tuning.new_per_round]:
         yield Candidate((search.curves.raw_lines.get(line.column, line),), price)
-
-
-def levels(search: Search) -> Iterator[Proposal]:
-    """The indicators of a count that had only its line."""
-    for column, indicators in search.curves.indicators.items():
-        is_due = column not in search.curves.offered
-        if is_due and _beyond_chance(search.gains(_alone(indicators)), 1.5):
-            search.curves.offered.add(column)
-            yield Family(_alone(indicators))
 
 
 def bends(search: Search) -> Iterator[Proposal]:
@@ -204,7 +195,7 @@ def cubics(search: Search) -> Iterator[Proposal]:
             yield Candidate((lines[i[pair]], lines[j[pair]], lines[k]), price)
 
 
-SIMPLE: tuple[Proposer, ...] = levels, bends, modifiers, corners, products
+SIMPLE: tuple[Proposer, ...] = bends, modifiers, corners, products
 JOINT: tuple[Proposer, ...] = surfaces, cubics
 
 
