@@ -218,7 +218,7 @@ def afterwards():
             "conditional_effects": partial(result.conditional_effects, "W0"),
             "cate": partial(result.cate, ["W0", "W1"]),
             "sensitivity": result.sensitivity,
-            "diagnostics": partial(type(result).diagnostics.func, result),
+            "diagnostics": lambda result=result: str(type(result).diagnostics.func(result)),
         }.items():
             rows.setdefault(name, {})[n] = seconds(run, 1) / once
     show("Time over that of one estimate; for refuters, of each simulation", rows)

@@ -12,7 +12,6 @@ from dowhy.causal_estimator import CausalEstimate
 
 from ..analysis import arms, by_row
 from ..analysis.conditional import conditional_effect, subgroup_effects
-from ..analysis.diagnostics import diagnose
 from ..analysis.effect import Effect
 from ..analysis.mediation import mediation_table
 from ..analysis.quantiles import quantile_table, threshold_table
@@ -322,7 +321,7 @@ class DMLIDEstimate(Versioned, Report, CausalEstimate):
     @cached_property
     def diagnostics(self) -> DiagnosticsReport:
         """Overlap, model fit, denominators, influential rows, and ``flags`` for what is wrong."""
-        return DiagnosticsReport(**vars(diagnose(self._effect)))
+        return DiagnosticsReport(self._effect)
 
     def sensitivity(
         self,

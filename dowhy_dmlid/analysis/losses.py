@@ -35,9 +35,9 @@ def loss_of(job: Job, rows: Rows) -> Loss | None:
     sample, losses = rows.nuisances.sample, []
     units = sample.units.take(rows.positions)
     held = [rows.column(node) for node in job.spec.held if sample.table[node].levels]
-    arms = np.unique(np.column_stack([0 * units.mass, *held]), axis=0, return_inverse=True)[
-        1
-    ].ravel()
+    arms = np.zeros(len(units.mass), np.intp)
+    for codes in map(np.asarray, held):
+        arms = np.unique(arms * (codes.max() + 1) + codes, return_inverse=True)[1]
     for target, predicted in job.errors(rows):
         errors = target - predicted
         constant = units.mass @ (target - _means(target, arms, units.mass)) ** 2

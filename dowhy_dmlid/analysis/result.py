@@ -58,8 +58,8 @@ class Result:
         return self.program.samples[split], values
 
     def rescored(self, quantities: Sequence[Quantity]) -> Result:
-        """For other quantities that read the same models."""
-        return replace(self, program=replace(self.program, quantities=quantities))
+        """For other quantities that read the same models. Balancing each would cost too much."""
+        return replace(self, program=replace(self.program, quantities=quantities, balances=False))
 
     @cached_property
     def means(self) -> Means:

@@ -18,7 +18,7 @@ _LENGTH = 1.2  # of the Matérn 3/2 kernel, where the coordinates' variances add
 _KINSHIP = 0.82  # the correlation of two cells' functions
 _OFFSET = 0.5  # the variance of a cell's own constant
 _NEAR = 0.6  # of the usual distance to the nearest row
-_ROWS_TO_PICK_A_CUT = 512
+_ROWS_TO_PICK_CUTS = 1024
 _LEAN = 16.0  # a rare cell's mean that is half a deviation off costs a cut 63% of its width
 
 
@@ -51,7 +51,8 @@ def neighbourhoods(points: Points, most: int, rng: np.random.Generator) -> Array
     for _ in range(depth):
         rows = blocks % n
         if n_inputs:
-            axes = _best_cuts(points.take(rows[:, :: 1 + rows.shape[1] // _ROWS_TO_PICK_A_CUT]))
+            most_read = max(_ROWS_TO_PICK_CUTS // len(rows), _ROWS_TO_PICK_CUTS // 32)
+            axes = _best_cuts(points.take(rows[:, :: 1 + rows.shape[1] // most_read]))
             # The jitter splits ties at random, and not by the table's order.
             values = points.coordinates[rows, axes] + 1e-5 * rng.random(rows.shape, np.float32)
             blocks = np.take_along_axis(blocks, values.argpartition(rows.shape[1] // 2), 1)
