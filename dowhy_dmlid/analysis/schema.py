@@ -36,8 +36,7 @@ def with_selection(query: Query, table: Table) -> Query:
             "or remove the mark. If the other rows only lack values, use missing='at_random'."
         )
     constant.difference_update(query.treatments, query.outcomes, query.absorbing)
-    # In a long table it says that all units start alike, and a class describes the rows as they
-    # are.
+    # In a long table it says that all units start alike. A class describes the rows as they are.
     if BY_PERIOD in query.dag.graph or query.equivalence is not None:
         return query
     return query if constant == query.selected else replace(query, selected=frozenset(constant))

@@ -59,8 +59,9 @@ def require_rows(program: Program, effective: Sequence[Node]) -> None:
 
 
 def require_enough_rows_for_inputs(program: Program) -> None:
-    """Many weak confounders and few strong ones look alike in few rows, and only the latter can be
-    adjusted for. Users who give their own learner vouch for what it assumes.
+    """In few rows, many weak confounders look like a few strong ones.
+
+    Only the latter can be adjusted for. Users' own learners vouch for what they assume.
     """
     units, own = program.samples[0].units, program.samples[0].table.columns.keys()  # no stand-ins
     widths = [

@@ -282,9 +282,8 @@ class Query:
     @cached_property
     def excluded_causes(self) -> Nodes:
         """The treatments' causes that reach the outcomes only through them."""
-        if (
-            self.equivalence is not None
-        ):  # the missing edge that makes an instrument shows in no class
+        # The missing edge that makes an instrument shows in no class.
+        if self.equivalence is not None:
             return NONE
         graph = self.graph
         around = graph.ancestors(self.outcomes, within=graph.nodes.difference(self.treatments))

@@ -58,9 +58,8 @@ class WaldContrast(Contrast):
         """With the variance that few events call for."""
         pair = self.parts.difference
         added = np.maximum(self.parts.std_error**2 - pair.std_error**2, 0)
-        added[1] *= (
-            abs(pair.value[1]) < 5 * self.parts.std_error[1]
-        )  # else a one-sided arm is just that
+        # Beside a clear first stage, an arm in which nobody is treated is just one-sided.
+        added[1] *= abs(pair.value[1]) < 5 * self.parts.std_error[1]
         pair = replace(pair, covariances=pair.covariances + np.diag(added))
         return pair.linear(np.diag([self.scale, 1]))
 
