@@ -60,11 +60,11 @@ def at_its_best(fit):
 
 
 def tables():
-    """The accuracy benchmarks' own tables. At the largest size, every third of them."""
+    """The accuracy benchmarks' own tables."""
     models = BACKDOOR_MODELS | PUBLISHED
     for n in (500, 2000, 20_000, 200_000):
         rows, names = {}, [name for name in models if has_size(name, n)]
-        for name in names[:: 3 if n == 200_000 else 1]:
+        for name in names:
             data = models[name](n, 0).data
             mine = seconds(partial(ours, model_of(data)), 1 if n > 2000 else 3)
             theirs = {}
