@@ -128,8 +128,12 @@ SURFACES = {
     ).clip(None, 2),
     "ripples": lambda w: np.cos(2.5 * np.linalg.norm(w[:3], axis=0)),
     "three of five": lambda w: 1.0 * ((w[:5] > 0).sum(axis=0) >= 3),
+    "second largest": lambda w: np.sort(w, axis=0)[-2],
+    "inside a ball": lambda w: 1.0 * ((w[:4] ** 2).sum(axis=0) < 3.4),
+    "spread": lambda w: w[:5].std(axis=0),
+    "smaller of two sums": lambda w: np.minimum(w[0] + w[1] * w[2], np.abs(w[3]) - w[4]),
 }
-HELD_OUT_SURFACES = list(SURFACES)[4:]
+HELD_OUT_SURFACES = list(SURFACES)[8:]
 
 
 @cache
