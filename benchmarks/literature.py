@@ -15,6 +15,10 @@ from dowhy_dmlid.datasets import simulate
 
 BART_RUNS = {500: 80, 2000: 40}
 RUNS = {500: 100, 2000: 60, 20_000: 10}
+SURFACE_SETS = {
+    "Rough": [name for name in ROUGH if name not in HELD_OUT_SURFACES],
+    "Rough, held out": HELD_OUT_SURFACES,
+}
 
 
 def _fitted(draw):
@@ -49,12 +53,8 @@ def _judged(name, n, seed):
 
 def coverage():
     for n, runs in RUNS.items():
-        for title, names in (("Published", PUBLISHED), ("Rough", ROUGH)):
-            rows = {
-                name + " (held out)" * (name in HELD_OUT_SURFACES): summary(*found.T)
-                for name in names
-                for found in [repeat(_judged, runs, name, n)]
-            }
+        for title, names in ({"Published": PUBLISHED} | SURFACE_SETS).items():
+            rows = {name: summary(*repeat(_judged, runs, name, n).T) for name in names}
             mean = np.mean([row["coverage"] for row in rows.values()])
             show(f"{title}, n = {n:,}: mean coverage {mean:.1%}", rows)
 
@@ -71,7 +71,8 @@ def rough_graphs():
             {g: [repeat(_covers, runs // 2, g, s, n).mean() for s in ROUGH] for g in ROUGH_GRAPHS},
             list(ROUGH),
         )
-        frame.loc["mean"] = frame.mean()
+        for title, names in SURFACE_SETS.items():
+            frame.loc[f"{title}: mean"] = frame.loc[names].mean()
         show(f"Coverage by surface and graph, n = {n:,}, {runs // 2} runs", frame)
 
 
