@@ -17,7 +17,8 @@ from dowhy_dmlid.learners.base import Task
 from dowhy_dmlid.learners.proposals import JOINT, SIMPLE, strong_lines
 from dowhy_dmlid.learners.tuning import Tuning
 
-PARTS = [*(propose.__name__ for propose in (strong_lines, *SIMPLE, *JOINT)), "ridges", "trees"]
+PROPOSERS = [propose.__name__ for propose in (strong_lines, *SIMPLE, *JOINT)]
+PARTS = [*PROPOSERS, "ridges", "scores", "trees"]
 MODELS = {k: v for k, v in (TUNED_ON | PUBLISHED).items() if not k.startswith(("IHDP", "ACIC"))}
 
 

@@ -32,6 +32,7 @@ SHAPES = {
     "bump": lambda w, code: np.exp(-(w[:3] ** 2).sum(axis=0) / 2),
     "quadratic form": lambda w, code: np.einsum("in,ij,jn->n", w, FIXED[:8], w),
     "ridge": lambda w, code: np.abs(FIXED[0] @ w),
+    "three of five": lambda w, code: 1.0 * ((w[:5] > 0).sum(axis=0) >= 3),
     "triple product": lambda w, code: w[0] * w[1] * w[2],
     "integer codes": lambda w, code: FIXED[code, 0],
     "slopes by code": lambda w, code: FIXED[code, 0] + FIXED[code, 1] * w[0],
@@ -55,6 +56,18 @@ def test_shapes_are_learned(shape):
     target = truth[:2000] + rng.standard_normal(2000)
     predict = AutoLearner().regress(task_of(list(columns[:, :2000]), target), probability=False)
     assert np.mean((predict(list(columns[:, 2000:])) - truth[2000:]) ** 2) < 0.225
+
+
+def test_a_cut_off_on_a_sum_of_curves_is_found():
+    rng = np.random.default_rng(0)
+    w = rng.standard_normal((6, 4000))
+    truth = 2.0 * (np.abs(w[:4]).sum(axis=0) < 3)
+    task = task_of(list(w[:, :2000]), truth[:2000] + rng.standard_normal(2000))
+    whole, without = (
+        np.mean((learner.regress(task, False)(list(w[:, 2000:])) - truth[2000:]) ** 2)
+        for learner in (AutoLearner(), AutoLearner(Tuning(omitted=frozenset(["scores"]))))
+    )
+    assert whole < 0.6 * without
 
 
 ACROSS_COLUMNS = {

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -69,14 +69,37 @@ def _add_ridges(fit: Fit) -> Ridges | None:
     # Noise makes a propensity's weights wild, and is easy to find among many idle inputs.
     is_idle = len(lines) == tuning.most_joined_inputs and fit.interactions().sum() < 2
     price = tuning.ridge_prices[bool(fit.is_binary or is_idle)]
-    shares, rng = shares[[line.column for line in lines]], np.random.default_rng(fit.task.seed)
-    found = fit_ridges(lines, shares, dictionary.columns, fit.background(), price, tuning, rng)
+    inputs = {line: shares[line.column] for line in lines}, list(_scores(fit)), dictionary.columns
+    rng = np.random.default_rng(fit.task.seed)
+    found = fit_ridges(*inputs, fit.background(), price, tuning, rng)
     if found is None:
         return None
     (ridges, freedom), dispersion = found, fit.dispersion
     before = fit.cost(dispersion)
     fit.add_ridges(ridges(dictionary.columns), freedom)
     return ridges if fit.cost(dispersion) + price * freedom < before else None
+
+
+def _scores(fit: Fit) -> Iterator[Expansion]:
+    """Standardised sums of the model's one-column terms: of the columns that bend, and of all.
+
+    Rules often cut such a score. Diffuse interactions stay out, or they would come back unpriced.
+    """
+    curves = fit.dictionary
+    held, straight = {c.column for c in curves.held}, {*curves.lines, *curves.raw_lines.values()}
+    terms = [
+        (coefficient, monomial)
+        for coefficient, monomial in zip(fit.coefficients, fit.monomials, strict=True)
+        if len(read := {curve.column for curve in monomial}) == 1 and not read & held
+    ]
+    bent = {m[0].column for _, m in terms if len(m) > 1 or m[0] not in straight}
+    if len(bent) < 2 or "scores" in fit.tuning.omitted:
+        return
+    own = [term for term in terms if term[1][0].column in bent]
+    for summed in [own, terms][: 1 + (len(own) < len(terms))]:
+        values = Expansion.weighted(0.0, summed)(curves.columns)
+        spread = values.std() + 1e-300
+        yield Expansion.weighted(-values.mean() / spread, [(c / spread, m) for c, m in summed])
 
 
 def _numbers(features: Sequence[Feature], columns: Sequence[Array]) -> list[Array]:

@@ -7,14 +7,14 @@ turned by Levenberg-Marquardt.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg.lapack import dposv
 
 from ..arrays import Array
-from .curves import Curve
+from .base import Predictor
 from .tuning import Tuning
 
 _POOL = 64  # random units, of which the best are tried
@@ -27,7 +27,7 @@ _ENOUGH_ROWS = 2000
 class Ridges:
     """A row of ``units`` holds the heights of a step and a hinge, and then the direction."""
 
-    lines: Sequence[Curve]
+    lines: Sequence[Predictor]
     units: Array
 
     def __call__(self, columns: Sequence[Array]) -> Array:
@@ -65,6 +65,13 @@ class _Network:
         error = background.target - background.scale * _output(units, self.steps, self.hinges)
         residuals = background.remainder(error)
         self.misfit, self.residuals = float(error @ residuals), residuals.astype(np.float32)
+
+    @classmethod
+    def empty(
+        cls, lines: Sequence[Predictor], columns: Sequence[Array], background: Background
+    ) -> _Network:
+        inputs = _inputs(lines, columns).astype(np.float32)
+        return cls(inputs, background, np.zeros((0, 2 + len(inputs))))
 
     def _penalties(self) -> Array:
         """Heavy-tailed priors: an idle input fades from all units, and a real step may sharpen."""
@@ -144,8 +151,8 @@ class _Network:
 
 
 def fit_ridges(
-    lines: Sequence[Curve],
-    shares: Array,
+    shares: Mapping[Predictor, float],
+    scores: Sequence[Predictor],
     columns: Sequence[Array],
     background: Background,
     price: float,
@@ -154,14 +161,27 @@ def fit_ridges(
 ) -> tuple[Ridges, float] | None:
     """The ridges and their degrees of freedom, each of which must gain ``price``.
 
-    ``shares`` says how likely each line is to take part.
+    ``shares`` says how likely each line is to take part. One of the ``scores`` joins the lines, if
+    a cut-off on it alone beats any on those.
     """
-    inputs = _inputs(lines, columns).astype(np.float32)
-    network, freedom = _Network(inputs, background, np.zeros((0, 2 + len(inputs)))), 0.0
-    for count in tuning.new_ridges:
-        grown, gain = network.grown(count, shares, rng)
-        if gain < tuning.ridge_gain and not freedom:
-            break
+    lines, chances = list(shares), np.array(list(shares.values()))
+    network, freedom = _Network.empty(lines, columns, background), 0.0
+    (grown, gain), inputs = network.grown(1, chances, rng), lines
+    for score in scores:
+        alone, own = _Network.empty([score], columns, background).grown(
+            1, np.ones(1), *rng.spawn(1)
+        )
+        if own > max(gain, tuning.score_gain):
+            gain, inputs = own, [*lines, score]
+            network = _Network.empty(inputs, columns, background)
+            grown = _Network(
+                network.inputs, background, np.insert(alone.units, [3] * len(lines), 0, 1)
+            )
+    if gain < tuning.ridge_gain:
+        return None
+    chances = np.append(chances, chances.max())[: len(inputs)]
+    for count in (0, *tuning.new_ridges):
+        grown = network.grown(count, chances, rng)[0] if count else grown
         grown, used = grown.turned(tuning.ridge_turns)
         worth = (network.misfit - grown.misfit) / max(used - freedom, 1)
         if worth <= price:
@@ -170,11 +190,11 @@ def fit_ridges(
     for _ in range(2 if len(network.units) else 0):
         if network is (network := network.sharpened(tuning.ridge_turns // 2)):
             break
-    units = network.units * np.r_[background.unit, background.unit, np.ones(len(inputs))]
-    return (Ridges(lines, units), freedom) if len(units) else None
+    units = network.units * np.r_[background.unit, background.unit, np.ones(1 + len(inputs))]
+    return (Ridges(inputs, units), freedom) if len(units) else None
 
 
-def _inputs(lines: Sequence[Curve], columns: Sequence[Array]) -> Array:
+def _inputs(lines: Sequence[Predictor], columns: Sequence[Array]) -> Array:
     return np.array([np.ones(len(columns[0])), *(line(columns) for line in lines)])
 
 

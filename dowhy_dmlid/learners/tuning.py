@@ -9,7 +9,7 @@ from dataclasses import dataclass
 class Tuning:
     """Gains and prices are chi-squares."""
 
-    omitted: frozenset[str] = frozenset()  # names of proposers, "ridges" or "trees"
+    omitted: frozenset[str] = frozenset()  # names of proposers, "ridges", "scores" or "trees"
 
     rounds: int = 4  # of proposals
     joint_round: int = 1  # interactions are also tried whenever nothing simpler is left
@@ -19,8 +19,9 @@ class Tuning:
     idle_freedom: float = 0.03  # a proposed family that uses less is dropped
     undersmoothing: float = 5.0  # by which a regression is shrunk less than would predict best
 
-    new_ridges: tuple[int, ...] = (1, 2, 4, 6)  # in each round
+    new_ridges: tuple[int, ...] = (2, 4, 6)  # in each round after the first
     ridge_gain: float = 11.0  # of the best random unit, for a network to be tried at all
+    score_gain: float = 20.0  # of a unit on a sum of curves, for that sum to be an input
     ridge_prices: tuple[float, float] = (1.7, 4.0)  # of a degree of freedom, and a strict one
     ridge_turns: int = 10
 
