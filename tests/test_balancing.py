@@ -12,7 +12,7 @@ from scipy.special import expit
 from sklearn.dummy import DummyRegressor
 
 from dowhy_dmlid.datasets import simulate
-from dowhy_dmlid.estimation import kernels
+from dowhy_dmlid.estimation import balancing, kernels
 
 FIVE = "{A B C D E} -> {X Y}; X -> Y"
 
@@ -31,8 +31,8 @@ def test_a_block_solves_the_written_out_system(n, n_inputs, seed):
     rng = np.random.default_rng(seed)
     points = kernels.Points(rng.normal(0, 0.5, (n, n_inputs)).astype("f4"), rng.integers(3, size=n))
     mass, weights, start = rng.uniform(0.5, 2, (3, n))
-    demand = kernels.Demand(rng.integers(3, size=n), weights, rng.normal(size=n), [start])
-    changes, _ = kernels.balance(np.arange(n)[None], points, mass, None, [demand], [2.0])
+    demand = kernels.Demand(rng.integers(3, size=n), [weights], rng.normal(size=n), [start])
+    changes, _ = kernels.balance(np.arange(n)[None], points, mass, None, [demand], {0: 2.0})
 
     far = np.sqrt(3) / 1.2 * cdist(points.coordinates, points.coordinates)
     shared = (1 + far) * np.exp(-far)
@@ -110,6 +110,46 @@ def test_rough_confounding_beyond_back_door(equations, graph):
     low, high = np.transpose([result.get_confidence_intervals() for result in results])
     assert np.sum((low < 1) & (high > 1)) >= 7
     assert np.median(high - low) < 2.5
+
+
+def _rough_stages(world):
+    level = _rough_level(world)
+    x1 = world.observe("X1", world.coin(0.8 * level))
+    z = world.observe("Z", x1 + 0.5 * level + world.noise())
+    x2 = world.observe("X2", world.coin(0.6 * level + 0.5 * np.tanh(z)))
+    world.observe("Y", x2 + 0.5 * z + level + world.noise())
+
+
+def test_rough_confounding_of_two_stages_moves_the_estimate_and_the_interval():
+    """The effect is 1.5, and the arms' means differ by about 3.4."""
+    graph, stages = "{A B C D E} -> {X1 Z X2 Y}; X1 -> Z -> X2 -> Y; {X1 Z} -> Y", ["X1", "X2"]
+    tables = (simulate(_rough_stages, graph, 500, seed, stages).data for seed in range(8))
+    results = [estimate(data, graph, stages) for data in tables]
+    low, high = np.transpose([result.get_confidence_intervals() for result in results])
+    assert np.sum((low < 1.5) & (high > 1.5)) >= 7
+    assert np.mean([result.value for result in results]) < 2.05
+
+
+def test_a_napkins_outcome_weights_balance_its_covariates():
+    """Adding a function of the covariates to the outcome changes no effect."""
+    graph = "{A B C D E} -> {X Y}; W -> R -> X -> Y; W <-> {X Y}"
+    data = simulate(_rough_napkin, graph, 1000, 0).data
+    waves = np.cos(data[list("ABCDE")] @ np.random.default_rng(1).normal(0, 0.7, (5, 50)) + 1)
+    final = estimate(data, graph)
+    imbalance, before = (
+        np.linalg.norm(np.diff(result.weights)[:, 0] @ waves)
+        for result in (final, estimate(data, graph, params={"score": "ipw"}))
+    )
+    assert imbalance < 0.5 * before
+
+
+def test_cutting_a_step_in_two_changes_no_score(monkeypatch):
+    graph = "{A B C D E} -> {X Y}; W -> R -> X -> Y; W <-> {X Y}"
+    monkeypatch.setattr(balancing, "_FEWEST_ROWS", np.inf)  # cut, but with its own weights
+    result = estimate(simulate(_rough_napkin, graph, 400, 0).data, graph)._effect.result
+    np.testing.assert_allclose(
+        result.influences[0].scores, result.plain.influences[0].scores, atol=1e-4
+    )
 
 
 def test_smooth_confounding_pays_little():

@@ -111,5 +111,5 @@ def test_cell(question, family):
         row, usual = cell(question, option, family), cell(question, "none", family)
         truth = truth_of(question, family, option == "weights")
         assert abs(row.effect - truth) < 3.5 * row.std_error < max(2, abs(truth)), option
-        assert option in ("none", "groups") or row.effect != usual.effect, option
+        assert option in ("none", "groups") or not row.equals(usual), option
         assert option != "groups" or row.std_error > 0.8 * usual.std_error

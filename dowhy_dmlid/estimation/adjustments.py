@@ -37,6 +37,9 @@ def _tamed(trace: Trace, nuisances: Nuisances) -> Trace:
     before = tamed = np.ones(len(mass))
     for k, step in enumerate(trace.steps):
         arrived, took = tamed * (step.arrived > 0), step.weight > 0
+        if step.sets_pins:
+            steps[k] = replace(step, weight=tamed * took)
+            continue
         extra = arrived * took * (step.weight / np.where(took, before, 1) - 1)
         left, carried = mass @ (arrived * ~took), mass @ extra
         before, tamed = (

@@ -3,8 +3,7 @@
 A step's weights make the rows that took it stand in for those that arrived. Inverse propensities
 do so only on average, and are noisy. So they are moved until they do it for a kernel's functions in
 this very sample. A gentle move lowers the variance; a firm one takes out more of what the
-regression missed. The more that neighbours' residuals agree, the firmer the weights that are used,
-and what is left in doubt goes to ``inference.suspicion``.
+regression missed. Both are made here, and ``inference.suspicion`` chooses between them.
 """
 
 from __future__ import annotations
@@ -18,6 +17,7 @@ from math import prod
 import numpy as np
 
 from ..arrays import Array
+from ..data.sample import Sample
 from ..graph.admg import Node
 from ..identification.formula import Mediated, node_of
 from ..inference.suspicion import Signs
@@ -29,10 +29,9 @@ from .kernels import Demand, Points, balance, neighbourhoods
 from .nuisances import Nuisances
 from .quantities import TermCell
 from .rows import Rows
-from .traces import StepTrace, Trace
+from .traces import Balancing, StepTrace, Trace
 
 _GENTLE, _FIRM = 0.5, 100.0  # the kernel's amplitudes
-_AGREEMENT = 0.5, 2.5  # z values, from gentle to firm
 _LARGE = 8192  # rows, from which propensities are precise enough to be the gentle weights
 _LEAST_START = 0.3  # the propensities' share of the start, which grows to 1 in a large table
 _BLOCK_ROWS = 512, 128  # in a small and in a large table
@@ -41,6 +40,7 @@ _ROWS_TO_JUDGE = 4000
 _ROWS_TO_COMPARE_FOLDS = 250
 _FEWEST_EVENTS = 100
 _LUMPY = 2.0  # the usual number of rows that are merged with a row
+_EARLIER_ARMS = 2  # the latest treatments before a step that make cells; others are coordinates
 _FEWEST_ROWS = 30  # that take a step
 _ROWS_PER_CELL = 50  # from which a table's own weights balance already
 
@@ -77,12 +77,13 @@ def balanced(traces: Sequence[Trace], nuisances: Nuisances, n_jobs: int | None) 
     for k in range(max(len(trace.steps) for trace in traces)):
         groups = defaultdict(list)
         for t, trace in enumerate(found):
-            if trace.is_balanced and k < len(trace.steps):
+            if trace.balancing and k < len(trace.steps):
                 job = _Step(trace, k, nuisances)
-                if not trace.steps[k].step.sets or job.took.sum() < _FEWEST_ROWS:
-                    found[t] = job.following()
+                if job.amplitudes:
+                    alike = job.inputs, *job.held, *job.amplitudes
+                    groups[alike, job.rows.tobytes(), job.usable.tobytes()].append((t, job))
                 else:
-                    groups[job.inputs, job.rows.tobytes(), job.usable.tobytes()].append((t, job))
+                    found[t] = job.following()
         for members in groups.values():
             positions, jobs = zip(*members, strict=True)
             rng = np.random.default_rng(sample.seed)
@@ -117,19 +118,47 @@ class _Step:
         return (self.own.weight > 0) & self._is_open
 
     @cached_property
+    def amplitudes(self) -> list[float]:
+        """None if the step keeps its own factor."""
+        if not self.step.sets or self.took.sum() < _FEWEST_ROWS:
+            return []
+        is_last_pin = self.step.pinned and self.step is self.trace.term.chain.steps[-1]
+        is_firm = not (is_last_pin and self.trace.balancing is Balancing.IN_A_RATIO)
+        return [_GENTLE] * (len(self.nuisances.sample) <= _LARGE) + [_FIRM] * is_firm
+
+    @cached_property
+    def is_in_all_arms(self) -> bool:
+        """A regression errs alike in all arms, so all rows may carry weight.
+
+        Later steps must then stand in for those rows too.
+        """
+        later = (replace(self, k=k) for k in range(self.k, len(self.trace.steps)))
+        return self.trace.is_in_all_arms(self.k) and all(job.amplitudes for job in later)
+
+    @cached_property
     def rows(self) -> Array:
-        return np.flatnonzero(self.took | (self.own.arrived > 0) & self._is_open)
+        arrive = (self.own.arrived > 0) | self.is_in_all_arms
+        return np.flatnonzero(self.took | arrive & self._is_open)
 
     @cached_property
     def usable(self) -> Array:
-        """The outcome's regression errs alike in all arms, so there all rows may carry weight."""
-        return self.took[self.rows] | self.trace.term.chain.ends_in_outcome(self.step)
+        return self.took[self.rows] | self.is_in_all_arms
 
-    @cached_property
-    def arrived(self) -> Array:
+    def arrived(self, is_firm: bool) -> Array:
         """As the balanced steps before it leave them."""
-        arrived = self.own.arrived.astype(float)
-        return arrived if not self.k else self.trace.steps[self.k - 1].final * (arrived > 0)
+        if not self.k:
+            return self.own.arrived.astype(float)
+        earlier = replace(self, k=self.k - 1)
+        weights = earlier.own.final
+        if is_firm and earlier.own.firmer is not None:
+            weights = weights + earlier.own.firmer
+        if not self.own.sets_pins:
+            return weights * ((self.own.arrived > 0) | earlier.is_in_all_arms)
+        # The outcome's regression also multiplies the pins' residual, unless a row's ratio undoes it.
+        surprise = ((self.own.weight > 0) - self.own.propensity) * (
+            not self.trace.term.chain.context
+        )
+        return earlier.arrived(is_firm) * self.own.propensity + weights * surprise
 
     @cached_property
     def inputs(self) -> tuple[Node, ...]:
@@ -141,40 +170,56 @@ class _Step:
 
     @cached_property
     def held(self) -> list[Node]:
-        return [node for node in map(node_of, self.step.held) if node in self.inputs]
+        held, spec = list(map(node_of, self.step.held)), self.step.regression
+        if spec is not None and self.is_in_all_arms:
+            held += [node for node in spec.held if node not in held][-_EARLIER_ARMS:]
+        return [node for node in held if node in self.inputs]
 
     def following(self) -> Trace:
         """With its own factor on the weights that arrive."""
-        factor = self.own.weight / np.maximum(self.own.arrived, 1e-30)
-        return self._with(self.own.weight if self.step.leaving else self.arrived * factor)
+        if self.step.leaving:
+            return self.trace
+        if self.own.sets_pins:
+            earlier, factor = self.trace.steps[self.k - 1], self.own.weight > 0
+            return self._with(earlier.final * factor, None)
+        factor, gentle = self.own.weight / np.maximum(self.own.arrived, 1e-30), self.arrived(False)
+        is_firm = self.k and self.trace.steps[self.k - 1].firmer is not None
+        return self._with(
+            gentle * factor, (self.arrived(True) - gentle) * factor if is_firm else None
+        )
 
-    def _with(self, weights: Array, signs: Signs | None = None) -> Trace:
-        steps = list(self.trace.steps)
-        steps[self.k] = replace(self.own, balanced=weights, signs=signs)
+    def _with(self, gentle: Array, firmer: Array | None, signs: Signs | None = None) -> Trace:
+        steps, firmer = (
+            list(self.trace.steps),
+            None if firmer is None else firmer.astype(np.float32),
+        )
+        steps[self.k] = replace(self.own, balanced=gentle, firmer=firmer, signs=signs)
         return replace(self.trace, steps=steps)
 
-    def signals(self, rows: Array) -> list[Array]:
-        own, noise = self.own, self.own.residual[self.rows[self.usable]].std() + 1e-6
-        values, chance = own.value[rows] / noise, own.propensity[rows]
+    def signals(self, rows: Array) -> Array:
+        """The step's value and its propensity, in units of their noise."""
+        own, chance = self.own, self.own.propensity[rows]
+        noise = own.residual[self.rows[self.usable]].std() + 1e-6
         spread = np.sqrt(np.mean(chance) * (1 - np.mean(chance))) + 1e-3
-        return [values, np.abs(values - values.mean()), chance / spread]
+        values = own.value[rows] / noise
+        return np.array([values, np.abs(values - values.mean()), chance / spread])
 
     def cells(self, as_set: bool) -> Array:
         """The combinations of the held inputs, as the rows have them or as the step sets them."""
         sample, cells = self.nuisances.sample, np.zeros(len(self.rows), np.int32)
         setting = {node_of(index): self.trace.term.cell[index] for index in self.step.held}
         for node in self.held:
-            set_to = setting[node].values(sample, node, self.rows)
             cells *= len(sample.table[node].levels)
-            cells += set_to if as_set else sample.data(node, self.rows)
+            is_set = as_set and node in setting
+            cells += (setting[node].values if is_set else Sample.data)(sample, node, self.rows)
         return cells
 
     def demand(self, mass: Array) -> Demand:
         """Weights here are totals: a row's weight times its mass."""
-        weights, start = mass * self.arrived[self.rows], mass * self.own.weight[self.rows]
-        even = mass * self.took[self.rows]
+        weights = [mass * self.arrived(is_firm)[self.rows] for is_firm in (False, True)]
+        start, even = mass * self.own.weight[self.rows], mass * self.took[self.rows]
         share = np.clip(len(self.nuisances.sample) / _LARGE, _LEAST_START, 1)
-        tempered = share * start + (1 - share) * even * (weights.sum() / even.sum())
+        tempered = share * start + (1 - share) * even * (weights[0].sum() / even.sum())
         residuals = self.own.residual[self.rows]
         some = residuals[self.usable][:: 1 + len(residuals) // _ROWS_TO_JUDGE]
         residuals = np.clip(residuals, *np.quantile(some, [0.01, 0.99]))
@@ -182,31 +227,28 @@ class _Step:
         residuals *= mass / np.sqrt(
             np.average((mass * residuals) ** 2, weights=self.usable) + 1e-300
         )
-        return Demand(self.cells(as_set=True), weights, residuals, [start, tempered])
+        return Demand(self.cells(as_set=True), weights, residuals, [tempered, start])
 
-    def finished(self, firm: Array, gentle: Array, agreement: float, geometry: Geometry) -> Trace:
-        weights, shift = self.arrived * ~self._is_open, np.zeros(len(self.took))
-        weights[self.rows] = gentle + np.interp(agreement, _AGREEMENT, (0, 1)) * (firm - gentle)
-        shift[self.rows] = (gentle - firm) * self.own.residual[self.rows]
-        say = float(shift.std())
-        return self._with(weights, Signs(shift, *self._confounding(geometry), say * agreement, say))
-
-    @property
-    def _pins_the_outcome(self) -> bool:
-        """As a ratio's numerator does. Then the pinned rows stand in for all the others."""
-        chain = self.trace.term.chain
-        return bool(self.step.pinned) and self.step is chain.steps[-1] and chain.outcome is not None
+    def finished(self, gentle: Array, firm: Array, agreement: float, geometry: Geometry) -> Trace:
+        weights, firmer = self.arrived(False) * ~self._is_open, np.zeros(len(self.took))
+        weights[self.rows], firmer[self.rows] = gentle, firm - gentle
+        if _FIRM not in self.amplitudes:
+            return self._with(weights, None)
+        say = float(np.std(firmer * self.own.residual))
+        if not np.all(self._is_open):
+            firmer += (self.arrived(True) - weights) * ~self._is_open
+        return self._with(weights, firmer, Signs(self._instability(geometry), say * agreement, say))
 
     def _value(self, rows: Rows) -> Array:
-        term, spec = self.trace.term, self.step.regression
-        if self._pins_the_outcome and spec is not None:
-            setting = {node_of(index): value for index, value in term.cell.items()}
-            return rows.predict(self.nuisances.learners.regression_key(spec, term), spec, setting)
+        term = self.trace.term
+        if self.own.sets_pins:
+            setting = {node_of(index): term.cell[index] for index in self.step.held}
+            return rows.regression(term, self.step, setting)
         value = rows.value(term, term.chain.first_fitted + self.k, {})
         return np.broadcast_to(value, len(rows.positions))
 
-    def _confounding(self, geometry: Geometry) -> tuple[float, float]:
-        """How far the takers differ from the targets in the step's value, and in its error.
+    def _instability(self, geometry: Geometry) -> float:
+        """How far the takers may differ from the targets in the error of the step's value.
 
         The error is unknown. The folds' models differ by about as much, and it is taken to be as
         confounded as the nonlinear part of what they agree on.
@@ -215,14 +257,9 @@ class _Step:
         rows = self.rows[:: 1 + len(self.rows) // (4 * _ROWS_TO_JUDGE)]
         mass, values = sample.units.mass[rows], self.own.value[rows].astype(float)
         takers, targets = mass * self.took[rows], mass * (self.own.arrived[rows] > 0)
-        size = sample.units.mass @ self.arrived
-        if self._pins_the_outcome and takers.any():
-            values = self._value(Rows(self.nuisances, [(0, rows)]))
-            size *= takers @ self.trace.counts_outcome[rows] / takers.sum()
-            takers = takers * self.trace.counts_outcome[rows]
         if not (takers.any() and targets.any()):
-            return 0.0, 0.0
-        gap = (takers / takers.sum() - targets / targets.sum()) * size
+            return 0.0
+        gap = takers / takers.sum() - targets / targets.sum()
         numbers = [sample.table[v].values_at(sample.source[rows]) for v in geometry.axes]
         lines = np.vstack([geometry.coordinates(sample, rows).T, *numbers], dtype=float)
         lines -= lines.mean(axis=1, keepdims=True)
@@ -234,49 +271,51 @@ class _Step:
         by_fold = Rows(self.nuisances, [(fold, some) for fold in range(n_folds)])
         answers = self._value(by_fold).reshape(n_folds, -1)
         spread = (answers - answers.mean(axis=0)).var(axis=0).mean() * np.sqrt(n_folds / 5)
-        return float(gap @ values), float(gap @ curved * spread / (curved.var() + spread + 1e-12))
+        size = sample.units.mass @ self.arrived(False)
+        return float(size * gap @ curved * spread / (curved.var() + spread + 1e-12))
 
 
 def _solved(jobs: Sequence[_Step], rng: np.random.Generator, n_jobs: int | None) -> list[Trace]:
     """Steps on the same rows and inputs share one kernel."""
     first, sample = jobs[0], jobs[0].nuisances.sample
-    rows, is_large = first.rows, len(sample) > _LARGE
+    rows, amplitudes = first.rows, first.amplitudes
     some = rows[:: 1 + len(rows) // _ROWS_TO_JUDGE]
     signals = np.vstack([job.signals(some) for job in jobs]) / np.sqrt(len(jobs))
-    geometry = Geometry.of(sample, [v for v in first.inputs if v not in first.held], some, signals)
+    nodes = [node for node in first.inputs if node not in first.held]
+    geometry = Geometry.of(sample, nodes, some, signals)
     sources = Points(geometry.coordinates(sample, rows), first.cells(as_set=False))
     mass = sample.units.mass[rows] * sample.observations.sum()
     demands = [job.demand(mass) for job in jobs]
     clusters = None if sample.units.clusters is None else sample.units.clusters[rows]
 
-    blocks = neighbourhoods(sources, _BLOCK_ROWS[is_large], rng)
+    blocks = neighbourhoods(sources, _BLOCK_ROWS[len(sample) > _LARGE], rng)
     totals = np.array([demand.starts for demand in demands]).swapaxes(0, 1)
-    amplitudes = [_FIRM] if is_large else [_FIRM, _GENTLE]
+    moved = {k: size for k, size in enumerate((_GENTLE, _FIRM)) if size in amplitudes}
     parts = np.array_split(
         blocks, -(-len(blocks) // max(_VALUES_AT_ONCE // blocks.shape[1] ** 2, 1))
     )
     agreements, usable_mass = np.zeros((len(parts), 2, len(jobs))), mass * first.usable
 
     def solve(k: int) -> None:
-        changes, agreements[k] = balance(
-            parts[k], sources, usable_mass, clusters, demands, amplitudes
-        )
+        changes, agreements[k] = balance(parts[k], sources, usable_mass, clusters, demands, moved)
         is_real = parts[k] < len(rows)
-        totals[: len(amplitudes), :, parts[k][is_real]] += changes[:, :, is_real]
+        for which, change in zip(moved, changes, strict=True):
+            totals[which][:, parts[k][is_real]] += change[:, is_real]
 
     each_here(solve, range(len(parts)), n_jobs if len(parts) > 2 else 1)
     products, variances = agreements.sum(axis=0)
     found = []
     for k, (job, demand) in enumerate(zip(jobs, demands, strict=True)):
-        firm, gentle = (_exact(t, sources.cells, demand, usable_mass) / mass for t in totals[:, k])
-        found.append(
-            job.finished(firm, gentle, products[k] / np.sqrt(variances[k] + 1e-9), geometry)
-        )
+        gentle, firm = _exact(totals[:, k], sources.cells, demand, usable_mass) / mass
+        agreement = products[k] / np.sqrt(variances[k] + 1e-9)
+        found.append(job.finished(gentle, firm, agreement, geometry))
     return found
 
 
 def _exact(totals: Array, cells: Array, demand: Demand, mass: Array) -> Array:
     """Each cell gets just the weight that the targets put on it, as for a constant of its own."""
     size = max(cells.max(), demand.cells.max()) + 1
-    lack = np.bincount(demand.cells, demand.weights, size) - np.bincount(cells, totals, size)
-    return totals + mass * (lack / np.maximum(np.bincount(cells, mass, size), 1e-9))[cells]
+    for own, asked in zip(totals, demand.weights, strict=True):
+        lack = np.bincount(demand.cells, asked, size) - np.bincount(cells, own, size)
+        own += mass * (lack / np.maximum(np.bincount(cells, mass, size), 1e-9))[cells]
+    return totals

@@ -6,7 +6,7 @@ the targets. Rows are cut into blocks of neighbours that are solved alone, so th
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -38,9 +38,9 @@ class Demand:
     """To stand in for the same rows, with these ``weights``, as if they were in these ``cells``."""
 
     cells: Array
-    weights: Array
+    weights: Sequence[Array]
     residuals: Array  # times their mass, with a mean of 0 and a variance of 1
-    starts: Sequence[Array]  # one for each amplitude
+    starts: Sequence[Array]
 
 
 def neighbourhoods(points: Points, most: int, rng: np.random.Generator) -> Array:
@@ -79,32 +79,34 @@ def balance(
     mass: Array,
     clusters: Array | None,
     demands: Sequence[Demand],
-    amplitudes: Sequence[float],
+    amplitudes: Mapping[int, float],
 ) -> tuple[Array, Array]:
     """For amplitudes × demands × blocks × rows, the change in each row's total weight.
 
-    An amplitude is the functions' variance over the noise's. Rows with no ``mass`` get no weight.
+    An amplitude is the functions' variance over the noise's, and its key picks the demands' weights
+    and starts. Rows with no ``mass`` get no weight.
     With it, for each demand, come the sum and the variance of products of neighbours' residuals.
     """
     rows, is_real = blocks % len(mass), blocks < len(mass)
     points, mass = sources.take(rows), mass[rows] * is_real
     squares = _squared_distances(points.coordinates)
     shared = _matern(squares)
-    asked = ((d.cells[rows], (d.weights[rows] * is_real).astype(np.float32)) for d in demands)
-    wanted = np.stack([_sums(shared, points.cells, *targets) for targets in asked], axis=-1)
     kernel = _with_cells(shared, points.cells)
 
     changes = np.zeros((len(amplitudes), len(demands), *rows.shape))
-    for k, amplitude in enumerate(amplitudes):
+    for change, (k, amplitude) in zip(changes, amplitudes.items(), strict=True):
+        asked = [
+            (d.cells[rows], (d.weights[k][rows] * is_real).astype(np.float32)) for d in demands
+        ]
         starts = np.stack([d.starts[k][rows] * is_real for d in demands], axis=-1, dtype=np.float32)
-        gaps = wanted - kernel @ starts
+        gaps = np.stack([_sums(shared, points.cells, *a) for a in asked], axis=-1) - kernel @ starts
         for block, usable in enumerate(mass > 0):
             if usable.any():
                 system = kernel[block].copy() if usable.all() else kernel[block][usable][:, usable]
                 noise = np.maximum(1 / (amplitude * mass[block, usable]), 1e-3)
                 np.einsum("ii->i", system)[:] += noise
                 solved = sposv(system.T, gaps[block, usable], lower=True, overwrite_a=True)[1]
-                changes[k, :, block, usable] = solved
+                change[:, block, usable] = solved.T
     residuals = np.stack([d.residuals[rows] * (mass > 0) for d in demands], -1, dtype=np.float32)
     return changes, _agreement(squares, residuals, rows if clusters is None else clusters[rows])
 

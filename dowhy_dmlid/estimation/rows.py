@@ -14,7 +14,7 @@ from ..graph.admg import Node
 from ..identification.formula import node_of
 from ..interventions.level import Level
 from ..interventions.protocol import Cell, Intervention, Regime
-from ..planning.chain import Classifier, DensityRatio, Model, Move
+from ..planning.chain import Classifier, DensityRatio, Model, Move, Step
 from .nuisances import Key, Nuisances
 from .quantities import TermCell
 
@@ -133,6 +133,11 @@ class Rows:
         stays = value.stays(self.nuisances.sample, spec.node, self.positions)
         return self._one_if_ended([spec.node], self._memory[asked] * tilt + stays)
 
+    def regression(self, term: TermCell, step: Step, setting: Regime) -> Array:
+        assert step.regression is not None
+        key = self.nuisances.learners.regression_key(step.regression, term)
+        return self.predict(key, step.regression, setting)
+
     def value(self, term: TermCell, k: int, setting: Regime, moving: bool = True) -> Array | float:
         """V_k: the step's pinned probabilities times its regression. The last V is the outcome.
 
@@ -154,8 +159,7 @@ class Rows:
             value = value * self.probability(classifier, held)
         if step.regression is None:
             return value * self.value(term, k + 1, held)
-        key = self.nuisances.learners.regression_key(step.regression, term)
-        return value * self.predict(key, step.regression, held)
+        return value * self.regression(term, step, held)
 
 
 def moved(move: Move, cell: Cell, setting: Regime) -> Intervention:

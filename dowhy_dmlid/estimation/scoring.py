@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -16,7 +17,7 @@ from ..arrays import Array
 from ..estimands.population import Weighting
 from ..identification.printing import symbol_of
 from ..inference.influence import Allowance, Influence
-from ..inference.suspicion import Signs, StepSigns, suspected
+from ..inference.suspicion import Signs, StepSigns, judged
 from ..interventions.protocol import follows
 from .adjustments import adjusted
 from .balancing import is_balanced
@@ -28,7 +29,7 @@ from .program import Program
 from .quantities import Quantity, TermCell
 from .support import FEWEST_ROWS_IN_A_DENOMINATOR, denominator_overlap, require_cells
 from .term_scores import TermScore
-from .traces import traces_of
+from .traces import Balancing, traces_of
 
 _MOST_VALUES_KEPT = 8_000_000  # rows × terms, beyond which terms are scored twice instead
 _FEW_TERMS = 16
@@ -51,12 +52,15 @@ def score(
     focus = weighting.rows > 0.05 * (mass @ weighting.rows**2) / (mass @ weighting.rows)
     presence = 1.0 * follows(sample, program.estimand.population.observed)
     terms = [term for quantity in program.quantities for term in quantity.terms()]
+    in_ratios = {leaf.chain for plan in program.plans if plan.has_ratio for leaf in plan.leaves}
 
-    def balances(term: TermCell) -> bool:
-        return program.score == "dml" and program.balances and is_balanced(term, nuisances)
+    def balancing(term: TermCell) -> Balancing:
+        if not (program.score == "dml" and program.balances and is_balanced(term, nuisances)):
+            return Balancing.NONE
+        return Balancing.IN_A_RATIO if term.chain in in_ratios else Balancing.FULL
 
     def term_scores() -> Iterator[TermScore]:
-        for batch in traces_of(terms, nuisances, program.score, n_jobs, balances):
+        for batch in traces_of(terms, nuisances, program.score, n_jobs, balancing):
             batch[:] = adjusted(batch, nuisances, n_jobs)
             while batch:
                 yield TermScore.of(batch.pop(0), sample, focus, program.checks)
@@ -80,17 +84,49 @@ def score(
     everyone = Influence(joined("scores"), presence, sample.units, joined("weights"), allowance)
     plug_in, rows = joined("plug_in"), mass * weighting.rows
     overlap = [record for part in parts for record in part.overlap]
-    influence = weighting.influence(everyone, plug_in)
-    if steps := dict.fromkeys(step for part in parts for step in part.signs):
-        signs = [
-            Signs.side_by_side([p.signs.get(step) or Signs.none(*p.scores.shape) for p in parts])
-            for step in steps
-        ]
-        biases = suspected(signs, weighting.rows, influence, len(program.estimand.regimes))
-        influence = replace(influence, suspected=biases)
+    if any(part.signs for part in parts):
+        influence = _firmed(everyone, parts, weighting, plug_in, len(program.estimand.regimes))
+    else:
+        influence = weighting.influence(everyone, plug_in)
     return Scores(
         influence, rows @ plug_in / (rows @ presence), plug_in.astype(np.float32), overlap
     )
+
+
+def _firmed(
+    everyone: Influence, parts: Sequence[_Sums], weighting: Weighting, plug_in: Array, regimes: int
+) -> Influence:
+    """With weights as firm as the signs ask. An outcome's columns move as one, to share noise."""
+    gentle, mass = weighting.influence(everyone, plug_in), everyone.units.mass
+    sizes, share = [len(part.span) for part in parts], mass @ weighting.rows / gentle.size
+    places = np.split(np.eye(sum(sizes)), np.cumsum(sizes)[:-1])
+    steps: StepSigns = {}
+    for part, place in zip(parts, places, strict=True):
+        for step, signs in part.signs.items():
+            _add(
+                steps,
+                step,
+                Signs(
+                    share * signs.instability @ place, signs.agreement @ place, signs.say @ place
+                ),
+            )
+    shift, more = np.concatenate([part.firmer for part in parts], axis=-1)
+    firmness, biases = judged(steps.values(), shift * weighting.rows[:, None], gentle, regimes)
+    if not firmness.any():
+        return replace(gentle, suspected=biases)
+    outcomes = np.repeat(np.arange(len(parts)) % (len(parts) // regimes), sizes)
+    firmness = (np.bincount(outcomes, firmness) / np.bincount(outcomes))[outcomes]
+    weights, allowance = everyone.weights + firmness * more, everyone.allowance
+    if allowance is not None:  # luck goes by the rows, not by their balance
+        growth = (mass @ weights**2 + 1e-300) / (mass @ everyone.weights**2 + 1e-300)
+        allowance = replace(allowance, clustering=allowance.clustering / growth)
+    scores = everyone.scores + firmness * shift
+    firm = replace(everyone, scores=scores, weights=weights, allowance=allowance)
+    return replace(weighting.influence(firm, plug_in), suspected=biases)
+
+
+def _add(steps: StepSigns, step: Hashable, signs: Signs) -> None:
+    steps[step] = steps[step] + signs if step in steps else signs
 
 
 class _Sums:
@@ -99,6 +135,7 @@ class _Sums:
     def __init__(self, quantity: Quantity, n: int) -> None:
         k, scale = len(quantity.outcome.outputs), quantity.outcome.scale
         self.scores, self.plug_in, self.weights = np.zeros((3, n, k))
+        self.firmer = np.zeros((2, n, k), np.float32)  # what that adds to the scores and weights
         self.counted = np.zeros((n, k), bool)
         self.bounds: Array | None = None
         self.signs: StepSigns = {}
@@ -129,10 +166,11 @@ class _Sums:
         for k, counted in enumerate((sums.counted | (own != 0)[:, None]).T & (sums.weights.T != 0)):
             # In an arm with no events, any that the regression finds are the other arm's.
             if counted.any() and np.ptp(values := seen[counted, k]) == 0:
-                sums.scores[:, k] = values[0] * presence
-        sums.scores, sums.plug_in = (
-            outcome.in_users_units(values, presence, mass) for values in (sums.scores, sums.plug_in)
-        )
+                sums.scores[:, k], sums.firmer[:, :, k] = values[0] * presence, 0
+        in_units = partial(outcome.in_users_units, presence=presence, mass=mass)
+        if sums.signs:
+            sums.firmer[0] = in_units(sums.scores + sums.firmer[0]) - in_units(sums.scores)
+        sums.scores, sums.plug_in = in_units(sums.scores), in_units(sums.plug_in)
         for sign, anchor in zip((1, -1), quantity.anchors, strict=False):
             sums._add_anchor(sign, cls.of(anchor, nuisances, focus, presence, first, second))
         return sums
@@ -141,11 +179,9 @@ class _Sums:
         self.scores += sign * other.scores
         self.plug_in += sign * other.plug_in
         self.weights += sign * other.weights
+        self.firmer += sign * other.firmer
         for step, signs in other.signs.items():
-            self._suspect(step, signs.times(sign))
-
-    def _suspect(self, step: Hashable, signs: Signs) -> None:
-        self.signs[step] = self.signs[step] + signs if step in self.signs else signs
+            _add(self.signs, step, signs.through(np.array(sign), np.array(1)))
 
     def _add_formula(
         self,
@@ -184,8 +220,11 @@ class _Sums:
         self.plug_in += slopes * (term.plug_in - centre)[:, None]
         self.weights += slopes * term.weight[:, None]
         self.counted |= (slopes != 0) & term.counted[:, None]
-        for step, signs in term.signs.items():
-            self._suspect(step, signs.through(self.unit * slopes, mass))
+        if term.firmer is not None:
+            self.firmer += slopes * term.firmer[..., None]
+            means = [self.unit * np.average(s, 0, mass[: len(s)]) for s in (slopes, np.abs(slopes))]
+            for step, signs in term.signs.items():
+                _add(self.signs, step, signs.through(*means))
         if term.bounds is not None:
             *ends, abrupt = term.bounds[..., None] * (self.unit * slopes).astype(np.float32)
             self._allow(np.array([np.minimum(*ends), np.maximum(*ends), np.abs(abrupt)]))

@@ -21,6 +21,7 @@ class TermScore:
     weight: Array  # on the row's outcome
     counted: Array  # the rows whose outcome is one under the term's regime
     signs: StepSigns
+    firmer: Array | None  # what firm balance adds to the score and to the weight
     overlap: list[Overlap] = field(default_factory=list)
     bounds: Array | None = None  # as those of an Allowance, but for this one term
     clustering: float = 1.0
@@ -30,13 +31,18 @@ class TermScore:
         term = trace.term
         score = sum((step.final * step.residual for step in trace.steps), trace.plug_in)
         weight = plain = trace.counts_outcome * (trace.steps[-1].weight if trace.steps else 1.0)
-        if trace.is_balanced:
-            in_all_arms = term.chain.ends_in_outcome(trace.steps[-1].step)
-            weight = trace.steps[-1].final * (trace.counts_outcome | in_all_arms)
+        firmer = None
+        if trace.balancing:
+            last = trace.steps[-1]
+            is_on_outcome = trace.counts_outcome | trace.is_in_all_arms(len(trace.steps) - 1)
+            weight = last.final * is_on_outcome
+            if shifts := [s.firmer * s.residual for s in trace.steps if s.firmer is not None]:
+                more = is_on_outcome * (0 if last.firmer is None else last.firmer)
+                firmer = np.array([sum(shifts), more], np.float32)
         signs: StepSigns = {s.step.sets: s.signs for s in trace.steps if s.signs is not None}
-        found = cls(trace.plug_in, score, weight, plain != 0, signs)
+        found = cls(trace.plug_in, score, weight, plain != 0, signs, firmer)
         extremes = np.array((0, 1) if term.chain.outcome is None else term.outcome.scale.extremes)
-        for step in (step for step in trace.steps if step.step.sets and checks):
+        for step in (s for s in trace.steps if s.step.sets and checks and not s.sets_pins):
             record, gap = Overlap.of(step, term.cell, sample, focus), gap_of(step, sample)
             if gap is not None:
                 record = replace(record, gap=(gap.shares > 0.5 * step.arrived) & focus)

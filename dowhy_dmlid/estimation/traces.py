@@ -6,12 +6,17 @@ With V_k the value of step k and W_k its weight, a row scores
 
 where the last V is the outcome. V_{k+1} is read at what step k + 1 sets, and V_k at the row's own
 values. The pieces are kept apart, so that weights can be adjusted before they are summed.
+
+For balancing, a last step that pins values on the way to the outcome is cut in two: one for the
+pins' residual, and one that sets the pins too, for the outcome's.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from enum import Flag, auto
+from math import prod
 
 import numpy as np
 
@@ -24,10 +29,16 @@ from .jobs import weighted_outcome_spec
 from .nuisances import Nuisances
 from .quantities import TermCell
 from .rows import Rows
-from .weights import weights_of
+from .weights import Weight, weights_of
 
 _MOST_VALUES_AT_ONCE = 2_000_000  # rows × terms
 _FEWEST_TERMS_AT_ONCE = 4  # those of one contrast share most of their predictions
+
+
+class Balancing(Flag):
+    NONE = 0
+    FULL = auto()
+    IN_A_RATIO = auto()  # where the pins' residuals nearly cancel, and need no firm weights
 
 
 @dataclass(frozen=True)
@@ -40,12 +51,18 @@ class StepTrace:
     propensity: Array
     unclipped: Array
     value: Array
-    balanced: Array | None = None
+    balanced: Array | None = None  # gently
+    firmer: Array | None = None  # what firm balance adds to that
     signs: Signs | None = None
 
     @property
     def final(self) -> Array:
         return self.weight if self.balanced is None else self.balanced
+
+    @property
+    def sets_pins(self) -> bool:
+        """Whether it is the second half of a step that was cut in two."""
+        return bool(self.step.held) and not self.step.entering
 
 
 @dataclass(frozen=True)
@@ -56,13 +73,21 @@ class Trace:
     plug_in: Array
     steps: Sequence[StepTrace]
     counts_outcome: Array
-    is_balanced: bool
+    balancing: Balancing
 
     @classmethod
-    def empty(cls, term: TermCell, n: int, has_weights: bool, is_balanced: bool) -> Trace:
-        fitted = term.chain.steps[term.chain.first_fitted :] if has_weights else ()
+    def empty(cls, term: TermCell, n: int, has_weights: bool, balancing: Balancing) -> Trace:
+        fitted = list(term.chain.steps[term.chain.first_fitted :] if has_weights else ())
+        if balancing and (last := fitted[-1]).pinned and term.chain.outcome is not None:
+            held = (*last.held, *(index for index, _ in last.pinned))
+            fitted.append(replace(last, held=held, leaving=(), entering=(), pinned=()))
         steps = [StepTrace(s, *np.zeros((2, n)), *np.zeros((4, n), np.float32)) for s in fitted]
-        return cls(term, np.zeros(n), steps, np.zeros(n, bool), is_balanced)
+        return cls(term, np.zeros(n), steps, np.zeros(n, bool), balancing)
+
+    def is_in_all_arms(self, k: int) -> bool:
+        """From step ``k`` on every value is a regression, so every row has a residual."""
+        are_regressions = (s.step.regression and not s.step.pinned for s in self.steps[k:])
+        return bool(self.balancing) and all(are_regressions)
 
 
 def traces_of(
@@ -70,14 +95,14 @@ def traces_of(
     nuisances: Nuisances,
     score: str,
     n_jobs: int | None,
-    is_balanced: Callable[[TermCell], bool],
+    balancing: Callable[[TermCell], Balancing],
 ) -> Iterator[list[Trace]]:
     """A few terms at a time, so that a formula with many cells needs no more memory."""
     n = len(nuisances.sample)
     size = max(_FEWEST_TERMS_AT_ONCE, _MOST_VALUES_AT_ONCE // n)
     for start in range(0, len(terms), size):
         batch = [
-            Trace.empty(term, n, score in ("dml", "ipw"), is_balanced(term))
+            Trace.empty(term, n, score in ("dml", "ipw"), balancing(term))
             for term in terms[start:][:size]
         ]
 
@@ -112,11 +137,11 @@ def _fill(trace: Trace, rows: Rows, score: str) -> None:
         step.propensity[at], step.unclipped[at] = weight.propensity, weight.unclipped
         if score == "dml":
             step.value[at] = rows.value(term, k, before)
-            if trace.is_balanced and chain.ends_in_outcome(step.step):  # in all the arms
-                assert step.step.regression is not None
-                key = rows.nuisances.learners.regression_key(step.step.regression, term)
-                own = rows.predict(key, step.step.regression, {})
-                step.residual[at] = rows.value(term, last, {}) - own
+            if trace.is_in_all_arms(k - first):
+                own = rows.regression(term, step.step, {})
+                step.residual[at] = rows.value(term, k + 1, {}) - own
+            elif k + 1 == last and trace.steps[-1].sets_pins:
+                _fill_halves(trace, rows, weight)
             else:
                 following = weight.pinned * rows.value(term, k + 1, weight.setting)
                 step.residual[at] = following - rows.value(term, k, before, moving=False)
@@ -126,3 +151,14 @@ def _fill(trace: Trace, rows: Rows, score: str) -> None:
     if chain.outcome is not None or not set(term.outcome.nodes).isdisjoint(before):
         others = {node: value for node, value in before.items() if node not in term.outcome.nodes}
         trace.counts_outcome[at] = rows.follow(others)
+
+
+def _fill_halves(trace: Trace, rows: Rows, weight: Weight) -> None:
+    term, at, (pins, outcome) = trace.term, rows.positions, trace.steps[-2:]
+    chance = prod(rows.probability(spec, weight.setting) for _, spec in pins.step.pinned)
+    outcome.value[at] = value = rows.regression(term, pins.step, weight.setting)
+    pins.residual[at] = value * (weight.pinned - chance)
+    seen = rows.value(term, len(term.chain.steps), {})
+    outcome.residual[at] = seen - rows.regression(term, pins.step, {})
+    outcome.arrived[at], outcome.propensity[at] = weight.arrived * chance, chance
+    outcome.weight[at] = weight.values * weight.pinned

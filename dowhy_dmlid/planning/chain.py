@@ -92,10 +92,6 @@ class Chain:
         """An opening step that sets nothing is averaged over the rows, and needs no model."""
         return 0 if self.context or self.steps[0].sets else 1
 
-    def ends_in_outcome(self, step: Step) -> bool:
-        """Whether the step's value is the outcome's own regression."""
-        return step is self.steps[-1] and self.outcome is not None and not step.pinned
-
     def models(self) -> Iterator[Model]:
         for step in self.steps[self.first_fitted :]:
             yield from (move.ratio for move in step.moves)

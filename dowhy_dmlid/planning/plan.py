@@ -10,7 +10,7 @@ from ..graph.admg import NONE, Node, Nodes, listing
 from ..identification.formula import Expression, Index, node_of
 from ..identification.printing import as_text, equations
 from .chain import Model, Regression
-from .circuit import Axes, Circuit, Leaf, Shares, largest_tensor
+from .circuit import Axes, Circuit, Leaf, Reciprocal, Shares, largest_tensor
 from .variables import VariableType
 
 ROUTES = {
@@ -64,6 +64,10 @@ class Plan:
     @cached_property
     def pools(self) -> list[Shares]:
         return [operation for operation in self.circuit if isinstance(operation, Shares)]
+
+    @property
+    def has_ratio(self) -> bool:
+        return any(isinstance(operation, Reciprocal) for operation in self.circuit)
 
     @cached_property
     def enumerated(self) -> list[Node]:
