@@ -154,11 +154,10 @@ class _Step:
             weights = weights + earlier.own.firmer
         if not self.own.sets_pins:
             return weights * ((self.own.arrived > 0) | earlier.is_in_all_arms)
-        # The outcome's regression also multiplies the pins' residual, unless a row's ratio undoes it.
-        surprise = ((self.own.weight > 0) - self.own.propensity) * (
-            not self.trace.term.chain.context
-        )
-        return earlier.arrived(is_firm) * self.own.propensity + weights * surprise
+        chance = self.own.propensity
+        if self.trace.term.chain.context:  # each row's own ratio undoes the pins' residual
+            return earlier.arrived(is_firm) * chance
+        return earlier.arrived(is_firm) * chance + weights * ((self.own.weight > 0) - chance)
 
     @cached_property
     def inputs(self) -> tuple[Node, ...]:
@@ -180,19 +179,14 @@ class _Step:
         if self.step.leaving:
             return self.trace
         if self.own.sets_pins:
-            earlier, factor = self.trace.steps[self.k - 1], self.own.weight > 0
-            return self._with(earlier.final * factor, None)
+            return self._with(self.trace.steps[self.k - 1].final * (self.own.weight > 0))
         factor, gentle = self.own.weight / np.maximum(self.own.arrived, 1e-30), self.arrived(False)
-        is_firm = self.k and self.trace.steps[self.k - 1].firmer is not None
-        return self._with(
-            gentle * factor, (self.arrived(True) - gentle) * factor if is_firm else None
-        )
+        if not self.k or self.trace.steps[self.k - 1].firmer is None:
+            return self._with(gentle * factor)
+        return self._with(gentle * factor, (self.arrived(True) - gentle) * factor)
 
-    def _with(self, gentle: Array, firmer: Array | None, signs: Signs | None = None) -> Trace:
-        steps, firmer = (
-            list(self.trace.steps),
-            None if firmer is None else firmer.astype(np.float32),
-        )
+    def _with(self, gentle: Array, more: Array | None = None, signs: Signs | None = None) -> Trace:
+        steps, firmer = list(self.trace.steps), None if more is None else more.astype(np.float32)
         steps[self.k] = replace(self.own, balanced=gentle, firmer=firmer, signs=signs)
         return replace(self.trace, steps=steps)
 
@@ -233,7 +227,7 @@ class _Step:
         weights, firmer = self.arrived(False) * ~self._is_open, np.zeros(len(self.took))
         weights[self.rows], firmer[self.rows] = gentle, firm - gentle
         if _FIRM not in self.amplitudes:
-            return self._with(weights, None)
+            return self._with(weights)
         say = float(np.std(firmer * self.own.residual))
         if not np.all(self._is_open):
             firmer += (self.arrived(True) - weights) * ~self._is_open

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -194,6 +194,9 @@ class RegressionJob(Job):
 
     def fit(self, learner: Learner, task: Task, nuisances: Nuisances, fold: int) -> Any:
         scale = self._scale
+        task = replace(
+            task, is_prediction=not self.term.chain.steps[self.step].sets and bool(self.spec.later)
+        )
         model = learner.regress(task, scale.is_probability) if self.inputs else mean_table(task)
         return _Rescaled(model, scale) if self.is_of_raw_outcome else model
 

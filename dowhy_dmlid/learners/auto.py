@@ -17,6 +17,7 @@ from .table import class_table, mean_table, suits_table
 from .tuning import Tuning
 
 _FEW_CLASSES = 8
+_QUIETER = 5  # rows of an outcome that say as much as one of a prediction
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,8 @@ class AutoLearner:
     def regress(self, task: Task, probability: bool) -> Predictor:
         if suits_table(task, self.tuning):
             return mean_table(task)
-        return _fit(task.expanded(), probability, self.tuning)
+        rows = self.tuning.search_rows // (_QUIETER if task.is_prediction else 1)
+        return _fit(task.expanded(), probability, replace(self.tuning, search_rows=rows))
 
     def classify(self, task: Task, n_classes: int) -> Classifier:
         if suits_table(task, self.tuning):

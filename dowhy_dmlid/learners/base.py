@@ -45,6 +45,7 @@ class Task:
     seed: int
     threads: int | None = None  # that a user's model may use
     is_users_order: bool = False  # the user listed these very rows as a training set
+    is_prediction: bool = False  # the target is another model's, with none of an outcome's noise
 
     @property
     def mass(self) -> Array:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arrays import Array
-from .base import Feature, Task
+from .base import Feature, Predictor, Task
 from .curves import Expansion
 from .dictionary import Dictionary
 from .glm import Fit
@@ -69,9 +69,9 @@ def _add_ridges(fit: Fit) -> Ridges | None:
     # Noise makes a propensity's weights wild, and is easy to find among many idle inputs.
     is_idle = len(lines) == tuning.most_joined_inputs and fit.interactions().sum() < 2
     price = tuning.ridge_prices[bool(fit.is_binary or is_idle)]
-    inputs = {line: shares[line.column] for line in lines}, list(_scores(fit)), dictionary.columns
-    rng = np.random.default_rng(fit.task.seed)
-    found = fit_ridges(*inputs, fit.background(), price, tuning, rng)
+    chances: dict[Predictor, float] = {line: shares[line.column] for line in lines}
+    given = list(_scores(fit)), dictionary.columns, fit.background(), price, tuning
+    found = fit_ridges(chances, *given, np.random.default_rng(fit.task.seed))
     if found is None:
         return None
     (ridges, freedom), dispersion = found, fit.dispersion

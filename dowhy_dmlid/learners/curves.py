@@ -10,6 +10,8 @@ import numpy as np
 
 from ..arrays import Array
 
+_FEW_KNOTS, _MANY_VALUES = 100, 1000  # where counting the knots passed beats a search among them
+
 
 @dataclass(frozen=True, eq=False)
 class Curve:
@@ -46,9 +48,15 @@ class Curve:
 
     def place(self, values: Array) -> tuple[Array, Array]:
         """Each value's knot to the left, and its share of the way to the next."""
-        position = np.interp(values, self.knots, np.arange(len(self.knots)))
-        left = np.minimum(position.astype(np.intp), len(self.knots) - 2)
-        return left, np.subtract(position, left, out=position)
+        inner = self.knots[1:-1]
+        if len(inner) < _FEW_KNOTS and len(values) > _MANY_VALUES:
+            passed = (values >= inner[:, None]).view(np.uint8)
+            left = passed.sum(axis=0, dtype=np.uint8).astype(np.intp)
+        else:
+            left = inner.searchsorted(values, "right")
+        fraction = values - self.knots.take(left)
+        fraction /= np.diff(self.knots).take(left)
+        return left, fraction.clip(0, 1, out=fraction)
 
     def with_values(self, values: Array, is_switch: bool = False) -> Curve:
         return Curve(self.column, self.knots, values, is_switch)
