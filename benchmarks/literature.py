@@ -13,8 +13,7 @@ from published_models import CONSTANT_EFFECT, HELD_OUT_SURFACES, PUBLISHED, ROUG
 
 from dowhy_dmlid.datasets import simulate
 
-BART_RUNS = {500: 80, 2000: 40}
-RUNS = {500: 100, 2000: 60, 20_000: 10}
+RUNS = {500: 80, 2000: 40, 20_000: 5}
 SURFACE_SETS = {
     "Rough": [name for name in ROUGH if name not in HELD_OUT_SURFACES],
     "Rough, held out": HELD_OUT_SURFACES,
@@ -36,7 +35,7 @@ def _against_bart(name, n, seed):
 
 
 def against_bart():
-    for n, runs in BART_RUNS.items():
+    for n, runs in list(RUNS.items())[:2]:
         found = np.array([repeat(_against_bart, runs, name, n).mean(axis=0) for name in PUBLISHED])
         ratios = found[:, [0, 2, 3]] / found[:, [1, 1, 4]]
         frame = pd.DataFrame(ratios, list(PUBLISHED), ["dmlid", "limit", "conditional effect"])
@@ -47,34 +46,42 @@ def against_bart():
 
 
 def _judged(name, n, seed):
-    draw = (PUBLISHED | ROUGH)[name](n, seed)
-    return judged(_fitted(draw).effects.iloc[0], draw.truth)
+    draw = PUBLISHED[name](n, seed)
+    return *judged(_fitted(draw).effects.iloc[0], draw.truth), limit(draw)
 
 
 def coverage():
     for n, runs in RUNS.items():
-        for title, names in ({"Published": PUBLISHED} | SURFACE_SETS).items():
-            rows = {name: summary(*repeat(_judged, runs, name, n).T) for name in names}
-            mean = np.mean([row["coverage"] for row in rows.values()])
-            show(f"{title}, n = {n:,}: mean coverage {mean:.1%}", rows)
+        found = {name: repeat(_judged, runs, name, n).T for name in PUBLISHED}
+        rows = {
+            name: summary(*r[:3]) | {"mse/limit": (r[0] @ r[0]) / (r[3] @ r[3])}
+            for name, r in found.items()
+        }
+        mean = np.mean([row["coverage"] for row in rows.values()])
+        show(f"Published, n = {n:,}: mean coverage {mean:.1%}", rows)
 
 
 def _covers(graph, name, n, seed):
+    seed += 1000 * list(ROUGH).index(name)  # so that surfaces do not share their luck
+    if graph == "back-door":
+        draw = ROUGH[name](n, seed)
+        return judged(_fitted(draw).effects.iloc[0], draw.truth)[2]
     equations, text, treatment, truth = ROUGH_GRAPHS[graph]
     result = estimate(model_of(simulate(partial(equations, name), text, n, seed, treatment)))
     return judged(result.effects.iloc[0], truth)[2]
 
 
-def rough_graphs():
-    for n, runs in RUNS.items():
+def rough():
+    for n, runs in list(RUNS.items())[:2]:
+        counts = {"back-door": runs // 2} | dict.fromkeys(ROUGH_GRAPHS, runs // 4)
         frame = pd.DataFrame(
-            {g: [repeat(_covers, runs // 2, g, s, n).mean() for s in ROUGH] for g in ROUGH_GRAPHS},
+            {g: [repeat(_covers, k, g, s, n).mean() for s in ROUGH] for g, k in counts.items()},
             list(ROUGH),
         )
         for title, names in SURFACE_SETS.items():
             frame.loc[f"{title}: mean"] = frame.loc[names].mean()
-        show(f"Coverage by surface and graph, n = {n:,}, {runs // 2} runs", frame)
+        show(f"Coverage by surface and graph, n = {n:,}, runs: {counts}", frame)
 
 
 if __name__ == "__main__":
-    main(__doc__, (coverage, rough_graphs, against_bart))
+    main(__doc__, (coverage, rough, against_bart))
