@@ -147,7 +147,7 @@ class _Step:
     def arrived(self, is_firm: bool) -> Array:
         """As the balanced steps before it leave them."""
         if not self.k:
-            return self.own.arrived.astype(float)
+            return self.own.arrived.astype(self.own.weight.dtype)
         earlier = replace(self, k=self.k - 1)
         weights = earlier.own.final
         if is_firm and earlier.own.firmer is not None:
@@ -212,11 +212,11 @@ class _Step:
         """Weights here are totals: a row's weight times its mass."""
         weights = [mass * self.arrived(is_firm)[self.rows] for is_firm in (False, True)]
         start, even = mass * self.own.weight[self.rows], mass * self.took[self.rows]
-        share = np.clip(len(self.nuisances.sample) / _LARGE, _LEAST_START, 1)
+        share = float(np.clip(len(self.nuisances.sample) / _LARGE, _LEAST_START, 1))
         tempered = share * start + (1 - share) * even * (weights[0].sum() / even.sum())
         residuals = self.own.residual[self.rows]
         some = residuals[self.usable][:: 1 + len(residuals) // _ROWS_TO_JUDGE]
-        residuals = np.clip(residuals, *np.quantile(some, [0.01, 0.99]))
+        residuals = residuals.clip(*np.quantile(some, [0.01, 0.99]).tolist())
         residuals -= np.average(residuals, weights=mass * self.usable)
         residuals *= mass / np.sqrt(
             np.average((mass * residuals) ** 2, weights=self.usable) + 1e-300
@@ -224,7 +224,7 @@ class _Step:
         return Demand(self.cells(as_set=True), weights, residuals, [tempered, start])
 
     def finished(self, gentle: Array, firm: Array, agreement: float, geometry: Geometry) -> Trace:
-        weights, firmer = self.arrived(False) * ~self._is_open, np.zeros(len(self.took))
+        weights, firmer = self.arrived(False) * ~self._is_open, np.zeros_like(self.own.weight)
         weights[self.rows], firmer[self.rows] = gentle, firm - gentle
         if _FIRM not in self.amplitudes:
             return self._with(weights)
@@ -278,7 +278,7 @@ def _solved(jobs: Sequence[_Step], rng: np.random.Generator, n_jobs: int | None)
     nodes = [node for node in first.inputs if node not in first.held]
     geometry = Geometry.of(sample, nodes, some, signals)
     sources = Points(geometry.coordinates(sample, rows), first.cells(as_set=False))
-    mass = sample.units.mass[rows] * sample.observations.sum()
+    mass = (sample.units.mass[rows] * sample.observations.sum()).astype(first.own.weight.dtype)
     demands = [job.demand(mass) for job in jobs]
     clusters = None if sample.units.clusters is None else sample.units.clusters[rows]
 

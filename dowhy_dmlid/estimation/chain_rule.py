@@ -16,7 +16,7 @@ from ..planning.circuit import Axes, Circuit, Contraction, Operation, Reciprocal
 from ..planning.plan import Plan
 
 Tensors = dict[Operation, Array]
-_MOST_VALUES_AT_ONCE = 4_000_000  # rows × cells
+_MOST_VALUES_AT_ONCE = 500_000  # rows × cells
 
 
 @dataclass(frozen=True)

@@ -66,9 +66,9 @@ def score(
                 yield TermScore.of(batch.pop(0), sample, focus, program.checks)
 
     with single_blas_thread():
-        is_small = len(terms) <= max(_FEW_TERMS, _MOST_VALUES_KEPT // len(sample))
-        kept = list(term_scores()) if is_small else []
-        first, second = (iter(kept) if is_small else term_scores() for _ in range(2))
+        most = max(len(quantity.terms()) for quantity in program.quantities)
+        is_small = most <= max(_FEW_TERMS, _MOST_VALUES_KEPT // len(sample))
+        first, second = term_scores(), None if is_small else term_scores()
         parts = [_Sums.of(q, nuisances, focus, presence, first, second) for q in program.quantities]
 
     def joined(name: str) -> Array:
@@ -151,9 +151,9 @@ class _Sums:
         focus: Array,
         presence: Array,
         first: Iterator[TermScore],
-        second: Iterator[TermScore],
+        second: Iterator[TermScore] | None,
     ) -> _Sums:
-        """The two passes each give the quantity's terms next."""
+        """The two passes each give the quantity's terms next. Without a second, they are kept."""
         sample, outcome, plan = nuisances.sample, quantity.outcome, quantity.plan
         sums, own, mass = cls(quantity, len(sample)), presence, sample.units.mass
         if plan is not None:
@@ -190,12 +190,14 @@ class _Sums:
         focus: Array,
         population: Array,
         first: Iterable[TermScore],
-        second: Iterable[TermScore],
+        second: Iterable[TermScore] | None,
     ) -> None:
         assert quantity.plan is not None
         sample, cells, is_by_row = nuisances.sample, list(quantity.cells()), quantity.plan.context
         mass, n_rows = sample.units.mass, float(sample.units.unsigned.counts @ population)
-        terms = islice(first, len(cells))
+        terms: Iterable[TermScore] = islice(first, len(cells))
+        if second is None:
+            terms = second = list(terms)
         centres = np.column_stack([t.plug_in if is_by_row else mass @ t.score for t in terms])
         floor: Callable[[Array], Array] = nuisances.floor
         if not is_by_row:

@@ -32,6 +32,7 @@ from .rows import Rows
 from .weights import Weight, weights_of
 
 _MOST_VALUES_AT_ONCE = 2_000_000  # rows × terms
+_MOST_ROWS_IN_DOUBLES = 200_000  # beyond which memory matters, and the eighth digit does not
 _FEWEST_TERMS_AT_ONCE = 4  # those of one contrast share most of their predictions
 
 
@@ -81,7 +82,10 @@ class Trace:
         if balancing and (last := fitted[-1]).pinned and term.chain.outcome is not None:
             held = (*last.held, *(index for index, _ in last.pinned))
             fitted.append(replace(last, held=held, leaving=(), entering=(), pinned=()))
-        steps = [StepTrace(s, *np.zeros((2, n)), *np.zeros((4, n), np.float32)) for s in fitted]
+        dtype = np.float32 if n > _MOST_ROWS_IN_DOUBLES else np.float64
+        steps = [
+            StepTrace(s, *np.zeros((2, n), dtype), *np.zeros((4, n), np.float32)) for s in fitted
+        ]
         return cls(term, np.zeros(n), steps, np.zeros(n, bool), balancing)
 
     def is_in_all_arms(self, k: int) -> bool:
@@ -134,9 +138,11 @@ def _fill(trace: Trace, rows: Rows, score: str) -> None:
     weights = list(weights_of(rows, term))[first:] if trace.steps else []
     for k, weight, step in zip(range(first, last), weights, trace.steps, strict=False):
         step.weight[at], step.arrived[at] = weight.values, weight.arrived
-        step.propensity[at], step.unclipped[at] = weight.propensity, weight.unclipped
+        if step.step.sets:  # pages that are never written take no memory
+            step.propensity[at], step.unclipped[at] = weight.propensity, weight.unclipped
         if score == "dml":
-            step.value[at] = rows.value(term, k, before)
+            if step.step.sets:
+                step.value[at] = rows.value(term, k, before)
             if trace.is_in_all_arms(k - first):
                 own = rows.regression(term, step.step, {})
                 step.residual[at] = rows.value(term, k + 1, {}) - own
