@@ -106,7 +106,7 @@ def _rough_napkin(world):
     ids=["front-door", "napkin"],
 )
 def test_rough_confounding_beyond_back_door(equations, graph):
-    results = [estimate(simulate(equations, graph, 1500, seed).data, graph) for seed in range(8)]
+    results = [estimate(simulate(equations, graph, 1800, seed).data, graph) for seed in range(8)]
     low, high = np.transpose([result.get_confidence_intervals() for result in results])
     assert np.sum((low < 1) & (high > 1)) >= 7
     assert np.median(high - low) < 2.5

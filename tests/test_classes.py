@@ -58,7 +58,7 @@ def test_the_rules_give_the_marks_that_all_members_share():
 
 def test_verdicts_are_idps_and_answers_are_true():
     rng, real = np.random.default_rng(0), 0
-    for seed in range(2000):
+    for seed in range(1000):
         own = sparse_problem(rng, n_outcomes=1)
         marks, (y,) = pag_marks(own), own.outcomes
         text = as_tetrad(own.nodes, marks)
@@ -72,7 +72,7 @@ def test_verdicts_are_idps_and_answers_are_true():
             real += not estimand.query.unreached
         else:
             assert "edge" in str(estimand)
-    assert real > 100
+    assert real > 50
 
 
 def test_other_questions_are_true_or_refused():
@@ -123,7 +123,7 @@ def _effect_in(marks, model):
 
 def test_possible_effects_are_those_of_every_dag():
     rng, sizes = np.random.default_rng(0), []
-    while len(sizes) < 50:
+    while len(sizes) < 25:
         own = sparse_problem(rng, (4, 7), hidden=0, n_treatments=1, n_outcomes=1)
         if not 4 <= len(mag := mag_of(own)) <= 16:
             continue

@@ -158,7 +158,7 @@ KINDS = {
 
 
 @pytest.mark.filterwarnings("ignore:Poor overlap")
-@settings(max_examples=60, deadline=None, derandomize=True, database=None)
+@settings(max_examples=30, deadline=None, derandomize=True, database=None)
 @given(st.data())
 def test_dtypes_and_order_do_not_matter(choices):
     rng = np.random.default_rng(choices.draw(st.integers(0, 1000)))

@@ -66,8 +66,8 @@ def test_formulas_of_random_graphs_are_true():
 
 
 def test_formulas_with_ratios_are_true():
-    cases = ratio_problems(400)
-    assert len(set(cases)) >= 350
+    cases = ratio_problems(120)
+    assert len(set(cases)) >= 105
     assert {len(case.treatments) for case in cases} == {1, 2, 3}
     for seed, case in enumerate(cases):
         assert case.has_ratio

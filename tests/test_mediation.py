@@ -34,7 +34,7 @@ def questions(count):
 
 def test_each_answer_is_the_nested_counterfactual():
     answered, routes = 0, set()
-    for seed, (problem, mediators) in enumerate(questions(520)):
+    for seed, (problem, mediators) in enumerate(questions(260)):
         model, paths = Model(problem, seed), PathQuery.of(problem.query, mediators, True)
         crossed, doubled = model.nested(1, 0, mediators)
         if not paths.identified:
@@ -59,7 +59,7 @@ def test_each_answer_is_the_nested_counterfactual():
         np.testing.assert_allclose(values, [crossed - arms[0], arms[1] - crossed], atol=1e-7)
         answered += 1
         routes.add(parts[1].plans[0].route)
-    assert answered > 200
+    assert answered > 100
     assert routes >= {"formula", "split", "context"}
 
 

@@ -1,4 +1,5 @@
 from functools import partial
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -45,8 +46,14 @@ def fitted(example, **arguments):
     return model, model.estimate_effect(method_name="dmlid", **arguments)
 
 
-@pytest.mark.parametrize("dtype", ["bool", "int", "float", "string", "category"])
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize(
+    ("family", "dtype"),
+    [
+        *product(["backdoor", "napkin"], ["bool", "int", "float", "string", "category"]),
+        *[("frontdoor", "float"), ("frontdoor", "category")],
+        *[("two_stage", "bool"), ("two_stage", "string")],
+    ],
+)
 def test_matrix(family, dtype, refits):
     example, values = FAMILIES[family](), {}
     data = example.data

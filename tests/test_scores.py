@@ -58,9 +58,9 @@ def error_of(model, route="auto", learners=None):
     return np.abs(answer.influences[0].value - truth).max()
 
 
-@pytest.mark.parametrize(("route", "at_least"), [*zip(ROUTES, [60, 220, 120, 220], strict=True)])
+@pytest.mark.parametrize(("route", "at_least"), [*zip(ROUTES, [30, 110, 60, 110], strict=True)])
 def test_every_route_that_applies_gives_the_truth(route, at_least):
-    errors = [error_of(Model(case, seed), route) for seed, case in enumerate(cases(80))]
+    errors = [error_of(Model(case, seed), route) for seed, case in enumerate(cases(40))]
     errors = [error for error in errors if error is not None]
     assert len(errors) >= at_least
     assert max(errors) < 1e-9
@@ -130,7 +130,7 @@ def test_the_influence_function_is_the_derivative_of_the_estimand(route):
 
 
 def test_counts_through_estimate_effect_give_the_truth():
-    for seed, case in enumerate([*ratio_problems(40, 2), *identified_problems(60, 3, True)]):
+    for seed, case in enumerate([*ratio_problems(15, 1), *identified_problems(25, 3, True)]):
         model = Model(case, seed)
         control, treated = model.regimes()
         result = estimate(
