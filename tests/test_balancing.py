@@ -12,7 +12,7 @@ from scipy.special import expit
 from sklearn.dummy import DummyRegressor
 
 from dowhy_dmlid.datasets import simulate
-from dowhy_dmlid.estimation import balancing, kernels
+from dowhy_dmlid.estimation import balancing, kernels, strata
 
 FIVE = "{A B C D E} -> {X Y}; X -> Y"
 
@@ -150,6 +150,16 @@ def test_cutting_a_step_in_two_changes_no_score(monkeypatch):
     np.testing.assert_allclose(
         result.influences[0].scores, result.plain.influences[0].scores, atol=1e-4
     )
+
+
+def test_a_propensity_that_levels_off_gives_no_wild_weights():
+    """No true weight is over 20, but log odds that are linear in the score would be."""
+    rng = np.random.default_rng(0)
+    propensity = np.linspace(0.002, 0.5, 20_000)
+    took = rng.random(20_000) < np.maximum(propensity, 0.05)
+    totals = strata.calibrated(took / propensity, np.ones(20_000), propensity)
+    assert totals.max() < 60 < 200 < (took / propensity).max()
+    assert totals.mean() == pytest.approx(1)
 
 
 def test_smooth_confounding_pays_little():

@@ -29,6 +29,7 @@ from .kernels import Demand, Points, balance, neighbourhoods
 from .nuisances import Nuisances
 from .quantities import TermCell
 from .rows import Rows
+from .strata import calibrated, exact
 from .traces import Balancing, StepTrace, Trace
 
 _GENTLE, _FIRM = 0.5, 100.0  # the kernel's amplitudes
@@ -212,6 +213,7 @@ class _Step:
         """Weights here are totals: a row's weight times its mass."""
         weights = [mass * self.arrived(is_firm)[self.rows] for is_firm in (False, True)]
         start, even = mass * self.own.weight[self.rows], mass * self.took[self.rows]
+        start = calibrated(start, weights[0], self.own.propensity[self.rows])
         share = float(np.clip(len(self.nuisances.sample) / _LARGE, _LEAST_START, 1))
         tempered = share * start + (1 - share) * even * (weights[0].sum() / even.sum())
         residuals = self.own.residual[self.rows]
@@ -300,16 +302,7 @@ def _solved(jobs: Sequence[_Step], rng: np.random.Generator, n_jobs: int | None)
     products, variances = agreements.sum(axis=0)
     found = []
     for k, (job, demand) in enumerate(zip(jobs, demands, strict=True)):
-        gentle, firm = _exact(totals[:, k], sources.cells, demand, usable_mass) / mass
+        gentle, firm = exact(totals[:, k], sources.cells, demand, usable_mass) / mass
         agreement = products[k] / np.sqrt(variances[k] + 1e-9)
         found.append(job.finished(gentle, firm, agreement, geometry))
     return found
-
-
-def _exact(totals: Array, cells: Array, demand: Demand, mass: Array) -> Array:
-    """Each cell gets just the weight that the targets put on it, as for a constant of its own."""
-    size = max(cells.max(), demand.cells.max()) + 1
-    for own, asked in zip(totals, demand.weights, strict=True):
-        lack = np.bincount(demand.cells, asked, size) - np.bincount(cells, own, size)
-        own += mass * (lack / np.maximum(np.bincount(cells, mass, size), 1e-9))[cells]
-    return totals

@@ -18,7 +18,7 @@ from .influence import Influence
 # Doubt is a sum of z values, one for each sign.
 _MOST_OF_A_SIGN = 3.0
 _CLEAR = 2.0  # a shift beyond this counts either way: a blind regression shows none
-_FIRMING = 1.5, 4.5  # the doubt, from gentle to firm
+_FIRMING = 2.0, 5.0  # the doubt, from gentle to firm
 # In standard errors:
 _BY_DOUBT = (1.5, 6.0, 11.0, 30.0), (0.0, 3.0, 5.5, 9.0)  # the bias that remains
 _UNSTABLE = 0.067  # the instability that counts as one z value
