@@ -153,12 +153,12 @@ def test_cutting_a_step_in_two_changes_no_score(monkeypatch):
 
 
 def test_a_propensity_that_levels_off_gives_no_wild_weights():
-    """No true weight is over 20, but log odds that are linear in the score would be."""
-    rng = np.random.default_rng(0)
-    propensity = np.linspace(0.002, 0.5, 20_000)
-    took = rng.random(20_000) < np.maximum(propensity, 0.05)
-    totals = strata.calibrated(took / propensity, np.ones(20_000), propensity)
-    assert totals.max() < 60 < 200 < (took / propensity).max()
+    """The model keeps falling where the truth stays at 0.05."""
+    modelled = np.linspace(0.002, 0.5, 20_000)
+    true = np.maximum(modelled, 0.05)
+    took = np.random.default_rng(0).random(20_000) < true
+    totals = strata.calibrated(took / modelled, np.ones(20_000), modelled)
+    assert totals.var() < 1.25 * np.var(took / true) < np.var(took / modelled) / 2
     assert totals.mean() == pytest.approx(1)
 
 

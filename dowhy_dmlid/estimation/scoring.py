@@ -7,7 +7,7 @@ the mean of the term's scores or, if the plan has a context, the term's plug-in 
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from functools import partial
 from itertools import islice
 
@@ -103,13 +103,8 @@ def _firmed(
     steps: StepSigns = {}
     for part, place in zip(parts, places, strict=True):
         for step, signs in part.signs.items():
-            _add(
-                steps,
-                step,
-                Signs(
-                    share * signs.instability @ place, signs.agreement @ place, signs.say @ place
-                ),
-            )
+            placed = Signs(*(values @ place for values in astuple(signs)))
+            _add(steps, step, placed.through(share, 1.0))
     shift, more = np.concatenate([part.firmer for part in parts], axis=-1)
     firmness, biases = judged(steps.values(), shift * weighting.rows[:, None], gentle, regimes)
     if not firmness.any():
@@ -181,7 +176,7 @@ class _Sums:
         self.weights += sign * other.weights
         self.firmer += sign * other.firmer
         for step, signs in other.signs.items():
-            _add(self.signs, step, signs.through(np.array(sign), np.array(1)))
+            _add(self.signs, step, signs.through(sign, 1))
 
     def _add_formula(
         self,

@@ -8,7 +8,7 @@ moved it. None is a bound: the factors here were set by simulation on rough and 
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass, fields
+from dataclasses import astuple, dataclass
 
 import numpy as np
 
@@ -35,9 +35,9 @@ class Signs:
     say: Array | float  # the size of the shifts, by which steps are averaged
 
     def __add__(self, other: Signs) -> Signs:
-        return Signs(*(getattr(self, f.name) + getattr(other, f.name) for f in fields(self)))
+        return Signs(*map(np.add, astuple(self), astuple(other)))
 
-    def through(self, slopes: Array, sizes: Array) -> Signs:
+    def through(self, slopes: Array | float, sizes: Array | float) -> Signs:
         """In the columns that depend on it by mean ``slopes``, of these mean ``sizes``."""
         return Signs(slopes * self.instability, sizes * self.agreement, sizes * self.say)
 
@@ -56,9 +56,7 @@ def judged(
     others = (1 - np.eye(n_regimes)) / max(n_regimes - 1, 1)
     against = np.kron(np.eye(n_regimes) - others, np.eye(len(influence.value) // n_regimes))
     error = _spread(against, influence.covariance(influence.function))
-    each, agreement, say = np.array([(s.instability, s.agreement, s.say) for s in steps]).swapaxes(
-        0, 1
-    )
+    each, agreement, say = np.stack([astuple(signs) for signs in steps], axis=1)
     agreement = np.abs(against) @ agreement.sum(0) / (np.abs(against) @ say.sum(0) + 1e-300)
     contrasts = each @ against.T
     instability, way = np.abs(contrasts).sum(0) / error, np.sign(contrasts.sum(0))
@@ -68,9 +66,8 @@ def judged(
     noise = _spread(against, own_noise)
     z = -against @ moved / noise
     beyond_chance = np.abs(z) - _CLEAR
-    doubt = np.maximum(way * z, beyond_chance) + np.minimum(
-        instability / _UNSTABLE, _MOST_OF_A_SIGN
-    )
+    doubt = np.maximum(way * z, beyond_chance)
+    doubt += np.minimum(instability / _UNSTABLE, _MOST_OF_A_SIGN)
     # What the regression missed need not be confounded, unless the estimate clearly moves too.
     doubt += np.clip(agreement, -_MOST_OF_A_SIGN, _MOST_OF_A_SIGN * (1 + beyond_chance.clip(0)))
 
