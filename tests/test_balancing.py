@@ -12,7 +12,7 @@ from scipy.special import expit
 from sklearn.dummy import DummyRegressor
 
 from dowhy_dmlid.datasets import simulate
-from dowhy_dmlid.estimation import balancing, kernels, strata
+from dowhy_dmlid.estimation import balancing, kernels, strata, traces
 
 FIVE = "{A B C D E} -> {X Y}; X -> Y"
 
@@ -160,6 +160,18 @@ def test_a_propensity_that_levels_off_gives_no_wild_weights():
     totals = strata.calibrated(took / modelled, np.ones(20_000), modelled)
     assert totals.var() < 1.25 * np.var(took / true) < np.var(took / modelled) / 2
     assert totals.mean() == pytest.approx(1)
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("is_dose", [False, True])
+def test_single_precision_on_long_tables_changes_little(monkeypatch, is_dose):
+    data = plain(1000).assign(K=5.0)
+    data["X"] += is_dose * np.random.default_rng(1).normal(size=1000)
+    asked = data, "W -> {X Y K}; X -> {Y K}", "X", ["Y", "K"]
+    double = estimate(*asked).effects
+    monkeypatch.setattr(traces, "_MOST_ROWS_IN_DOUBLES", 0)
+    columns = ["effect", "std_error"]
+    np.testing.assert_allclose(estimate(*asked).effects[columns], double[columns], atol=1e-4)
 
 
 def test_smooth_confounding_pays_little():

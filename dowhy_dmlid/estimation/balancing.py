@@ -220,9 +220,8 @@ class _Step:
         some = residuals[self.usable][:: 1 + len(residuals) // _ROWS_TO_JUDGE]
         residuals = residuals.clip(*np.quantile(some, [0.01, 0.99]).tolist())
         residuals -= np.average(residuals, weights=mass * self.usable)
-        residuals *= mass / np.sqrt(
-            np.average((mass * residuals) ** 2, weights=self.usable) + 1e-300
-        )
+        variance = np.average((mass * residuals) ** 2, weights=self.usable)
+        residuals *= mass / np.sqrt(variance + 1e-30)
         return Demand(self.cells(as_set=True), weights, residuals, [tempered, start])
 
     def finished(self, gentle: Array, firm: Array, agreement: float, geometry: Geometry) -> Trace:
