@@ -132,7 +132,7 @@ SURFACES = {
     "inside a ball": lambda w: 1.0 * ((w[:4] ** 2).sum(axis=0) < 3.4),
     "spread": lambda w: w[:5].std(axis=0),
     "smaller of two sums": lambda w: np.minimum(w[0] + w[1] * w[2], np.abs(w[3]) - w[4]),
-    "lead of the largest": lambda w: np.diff(np.sort(w[:4], axis=0))[-1],
+    "lead of the largest": lambda w: np.ptp(np.sort(w[:4], axis=0)[-2:], axis=0),
     "checkerboard": lambda w: np.sign(w[0] * w[1] - 0.2) * (w[2] + w[3] > -0.5),
     "nearer of two planes": lambda w: np.minimum(np.abs(w[0] - w[1]), np.abs(w[2] + w[3])),
     "angle": lambda w: np.cos(3 * np.arctan2(w[0] + w[2], w[1] - w[3])),
