@@ -17,7 +17,8 @@ from .table import class_table, mean_table, suits_table
 from .tuning import Tuning
 
 _FEW_CLASSES = 8
-_QUIETER = 5  # rows of an outcome that say as much as one of a prediction
+# The share of the usual rows to search for a prediction. In more, trees would chase what is left.
+_QUIET_SHARE = (50_000, 250_000), (0.2, 1.0)
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,8 @@ class AutoLearner:
     def regress(self, task: Task, probability: bool) -> Predictor:
         if suits_table(task, self.tuning):
             return mean_table(task)
-        rows = self.tuning.search_rows // (_QUIETER if task.is_prediction else 1)
+        share = np.interp(len(task.target), *_QUIET_SHARE) if task.is_prediction else 1
+        rows = int(share * self.tuning.search_rows)
         return _fit(task.expanded(), probability, replace(self.tuning, search_rows=rows))
 
     def classify(self, task: Task, n_classes: int) -> Classifier:
