@@ -63,9 +63,7 @@ def _residuals(program: Program, rows: Rows) -> Array:
         term: term.chain.steps[-1].regression for term in terms if term.chain.outcome is not None
     }
     term = max(last, key=lambda term: len(getattr(last[term], "inputs", ())))
-    spec = last[term]
-    assert spec is not None
-    predicted = rows.predict(program.learners.regression_key(spec, term), spec, {})
+    predicted = rows.regression(term, term.chain.steps[-1], {})
     return (rows.value(term, len(term.chain.steps), {}) - predicted) * term.outcome.scale.unit
 
 

@@ -17,10 +17,10 @@ from math import prod
 import numpy as np
 
 from ..arrays import Array
-from ..data.sample import Sample
 from ..graph.admg import Node
 from ..identification.formula import Mediated, node_of
 from ..inference.suspicion import Signs
+from ..interventions.protocol import Regime
 from ..planning.chain import Step
 from ..planning.variables import Kind
 from .dispatch import each_here
@@ -120,7 +120,7 @@ class _Step:
 
     @cached_property
     def amplitudes(self) -> list[float]:
-        """None if the step keeps its own factor."""
+        """Empty if the step keeps its own factor."""
         if not self.step.sets or self.took.sum() < _FEWEST_ROWS:
             return []
         is_last_pin = self.step.pinned and self.step is self.trace.term.chain.steps[-1]
@@ -199,14 +199,16 @@ class _Step:
         values = own.value[rows] / noise
         return np.array([values, np.abs(values - values.mean()), chance / spread])
 
-    def cells(self, as_set: bool) -> Array:
-        """The combinations of the held inputs, as the rows have them or as the step sets them."""
-        sample, cells = self.nuisances.sample, np.zeros(len(self.rows), np.int32)
-        setting = {node_of(index): self.trace.term.cell[index] for index in self.step.held}
+    @property
+    def setting(self) -> Regime:
+        return {node_of(index): self.trace.term.cell[index] for index in self.step.held}
+
+    def cells(self, setting: Regime) -> Array:
+        """The combinations of the held inputs: as in ``setting``, or else as the rows have them."""
+        rows, cells = Rows(self.nuisances, [(0, self.rows)]), np.zeros(len(self.rows), np.int32)
         for node in self.held:
-            cells *= len(sample.table[node].levels)
-            is_set = as_set and node in setting
-            cells += (setting[node].values if is_set else Sample.data)(sample, node, self.rows)
+            cells *= len(self.nuisances.sample.table[node].levels)
+            cells += rows.column(node, setting.get(node))
         return cells
 
     def demand(self, mass: Array) -> Demand:
@@ -222,7 +224,7 @@ class _Step:
         residuals -= np.average(residuals, weights=mass * self.usable)
         variance = np.average((mass * residuals) ** 2, weights=self.usable)
         residuals *= mass / np.sqrt(variance + 1e-30)
-        return Demand(self.cells(as_set=True), weights, residuals, [tempered, start])
+        return Demand(self.cells(self.setting), weights, residuals, [tempered, start])
 
     def finished(self, gentle: Array, firm: Array, agreement: float, geometry: Geometry) -> Trace:
         weights, firmer = self.arrived(False) * ~self._is_open, np.zeros_like(self.own.weight)
@@ -237,8 +239,7 @@ class _Step:
     def _value(self, rows: Rows) -> Array:
         term = self.trace.term
         if self.own.sets_pins:
-            setting = {node_of(index): term.cell[index] for index in self.step.held}
-            return rows.regression(term, self.step, setting)
+            return rows.regression(term, self.step, self.setting)
         value = rows.value(term, term.chain.first_fitted + self.k, {})
         return np.broadcast_to(value, len(rows.positions))
 
@@ -278,7 +279,7 @@ def _solved(jobs: Sequence[_Step], rng: np.random.Generator, n_jobs: int | None)
     signals = np.vstack([job.signals(some) for job in jobs]) / np.sqrt(len(jobs))
     nodes = [node for node in first.inputs if node not in first.held]
     geometry = Geometry.of(sample, nodes, some, signals)
-    sources = Points(geometry.coordinates(sample, rows), first.cells(as_set=False))
+    sources = Points(geometry.coordinates(sample, rows), first.cells({}))
     mass = (sample.units.mass[rows] * sample.observations.sum()).astype(first.own.weight.dtype)
     demands = [job.demand(mass) for job in jobs]
     clusters = None if sample.units.clusters is None else sample.units.clusters[rows]
