@@ -15,9 +15,10 @@ from sklearn.utils.estimator_checks import check_estimator
 from dowhy_dmlid import AutoClassifier, AutoRegressor, OverlapWarning
 from dowhy_dmlid.estimation import rows as out_of_fold
 from dowhy_dmlid.estimation import traces
-from dowhy_dmlid.learners import base
+from dowhy_dmlid.learners import auto, base
 from dowhy_dmlid.learners.auto import AutoLearner
 from dowhy_dmlid.learners.base import Feature, Task
+from dowhy_dmlid.learners.curves import Curve, Expansion
 from dowhy_dmlid.learners.tuning import Tuning
 
 FIXED = np.random.default_rng(1).standard_normal((300, 8))
@@ -218,3 +219,37 @@ def test_a_wide_table_loses_no_signal_to_screening(kind):
     task = task_of(list(w[:, :4000]), truth[:4000] + rng.standard_normal(4000))
     predicted = AutoLearner().regress(task, probability=False)(list(w[:, 4000:]))
     assert np.mean((predicted - truth[4000:]) ** 2) < 0.2
+
+
+@pytest.mark.parametrize("is_rough", [False, True])
+def test_trees_see_all_rows_of_a_prediction_only_if_a_trial_gains(is_rough, monkeypatch):
+    sizes, fit_trees = [], auto.fit_trees
+
+    def counted(task, *given, **bar):
+        sizes.append(len(task.target))
+        return fit_trees(task, *given, **bar)
+
+    monkeypatch.setattr(auto, "fit_trees", counted)
+    rng = np.random.default_rng(0)
+    w = rng.standard_normal((5, 40_000))
+    truth = np.median(w, axis=0) if is_rough else w[0] + np.tanh(w[1])
+    task = task_of(list(w), truth + 0.3 * rng.standard_normal(40_000))
+    AutoLearner().regress(replace(task, is_prediction=True), probability=False)
+    assert sizes == [10_000, 40_000][: 1 + is_rough]
+
+
+@settings(max_examples=40, deadline=None, derandomize=True)
+@given(st.integers(0, 2**31), st.sampled_from([1, 50, 1200]))
+def test_an_expansion_is_the_sum_of_its_terms(seed, n):
+    rng = np.random.default_rng(seed)
+    columns = list(2 * rng.standard_normal((3, n)))
+    knots = [np.sort(rng.standard_normal(size)) for size in (2, 3, 12, 2, 120)]
+    curves = [
+        Curve(k % 3, at, rng.standard_normal(len(at))) for k, at in enumerate(knots) for _ in "ab"
+    ]
+    terms = [(rng.normal(), tuple(rng.choice(curves, rng.integers(1, 4)))) for _ in range(30)]
+    expected = 0.5 + sum(
+        weight * np.prod([np.interp(columns[c.column], c.knots, c.values) for c in factors], 0)
+        for weight, factors in terms
+    )
+    np.testing.assert_allclose(Expansion.weighted(0.5, terms)(columns), expected, atol=1e-9)

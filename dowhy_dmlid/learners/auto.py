@@ -17,8 +17,6 @@ from .table import class_table, mean_table, suits_table
 from .tuning import Tuning
 
 _FEW_CLASSES = 8
-# The share of the usual rows to search for a prediction. In more, trees would chase what is left.
-_QUIET_SHARE = (50_000, 250_000), (0.2, 1.0)
 
 
 @dataclass(frozen=True)
@@ -33,8 +31,7 @@ class AutoLearner:
     def regress(self, task: Task, probability: bool) -> Predictor:
         if suits_table(task, self.tuning):
             return mean_table(task)
-        share = np.interp(len(task.target), *_QUIET_SHARE) if task.is_prediction else 1
-        rows = int(share * self.tuning.search_rows)
+        rows = self.tuning.prediction_rows if task.is_prediction else self.tuning.search_rows
         return _fit(task.expanded(), probability, replace(self.tuning, search_rows=rows))
 
     def classify(self, task: Task, n_classes: int) -> Classifier:
@@ -68,23 +65,31 @@ def _fit(task: Task, probability: bool, tuning: Tuning) -> Predictor:
     n = len(task.target)
     # The product of two models' errors must fall only as fast as the standard error does.
     most = int(max(tuning.search_rows, np.sqrt(tuning.search_rows * n / 2)))
-    searched = _subsample(task, most) if n > most else task
+    searched = _subsample(task, most)
     kept = screened(searched) if len(task.features) > FEW_INPUTS else range(len(task.features))
     task, searched = task.only(kept), searched.only(kept)
     basis = fit_basis(replace(searched, columns=list(searched.columns)), probability, tuning)
-    trees = None
     # Trees find more only in many rows, and where the basis has missed some or had much to do.
     is_open = n > most or (n >= tuning.fewest_tree_rows and not basis.is_simple)
-    if is_open and "trees" not in tuning.omitted:
-        source = np.asarray(Gathered(task.columns, np.arange(n)).rows)
-        link = in_chunks(lambda rows: basis.link(Gathered(task.columns, rows)), source)
-        trees = fit_trees(task.only(basis.relevant), link, probability)
+    is_open &= "trees" not in tuning.omitted
+    if is_open and task.is_prediction and n > 2 * tuning.trial_rows:
+        trial = task.take(np.arange(0, n, n // tuning.trial_rows))
+        is_open = _trees(trial, basis, probability, least_t_value=0) is not None
+    trees = _trees(task, basis, probability) if is_open else None
     margin = (high - low) / 2
     return _Model(kept, basis, trees, None if probability else (low - margin, high + margin))
 
 
+def _trees(task: Task, basis: BasisModel, probability: bool, **bar: float) -> Trees | None:
+    source = np.asarray(Gathered(task.columns, np.arange(len(task.target))).rows)
+    link = in_chunks(lambda rows: basis.link(Gathered(task.columns, rows)), source)
+    return fit_trees(task.only(basis.relevant), link, probability, **bar)
+
+
 def _subsample(task: Task, size: int) -> Task:
     """About ``size`` rows. Rare values of the target are kept more often, and weighted down."""
+    if len(task.target) <= size:
+        return task
     distance = np.abs(task.target - task.target.mean())
     chance = np.minimum(1.0, size / 2 * (1 / len(distance) + distance / distance.sum()))
     rows = np.flatnonzero(np.random.default_rng(task.seed).random(len(chance)) < chance)

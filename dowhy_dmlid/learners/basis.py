@@ -87,19 +87,20 @@ def _scores(fit: Fit) -> Iterator[Expansion]:
     """
     curves = fit.dictionary
     held, straight = {c.column for c in curves.held}, {*curves.lines, *curves.raw_lines.values()}
-    terms = [
-        (coefficient, monomial)
-        for coefficient, monomial in zip(fit.coefficients, fit.monomials, strict=True)
+    terms = {
+        k: monomial
+        for k, monomial in enumerate(fit.monomials)
         if len(read := {curve.column for curve in monomial}) == 1 and not read & held
-    ]
-    bent = {m[0].column for _, m in terms if len(m) > 1 or m[0] not in straight}
+    }
+    bent = {m[0].column for m in terms.values() if len(m) > 1 or m[0] not in straight}
     if len(bent) < 2 or "scores" in fit.tuning.omitted:
         return
-    own = [term for term in terms if term[1][0].column in bent]
-    for summed in [own, terms][: 1 + (len(own) < len(terms))]:
-        values = Expansion.weighted(0.0, summed)(curves.columns)
+    own = [k for k, monomial in terms.items() if monomial[0].column in bent]
+    for summed in [own, list(terms)][: 1 + (len(own) < len(terms))]:
+        values = fit.coefficients[summed] @ fit.design.rows[summed]
         spread = values.std() + 1e-300
-        yield Expansion.weighted(-values.mean() / spread, [(c / spread, m) for c, m in summed])
+        scaled = ((fit.coefficients[k] / spread, terms[k]) for k in summed)
+        yield Expansion.weighted(-values.mean() / spread, scaled)
 
 
 def _numbers(features: Sequence[Feature], columns: Sequence[Array]) -> list[Array]:

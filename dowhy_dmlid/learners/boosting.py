@@ -17,7 +17,6 @@ _FEWEST_ON_A_SIDE = 25
 _MOST_TREES = 400
 _MOST_VALIDATION_ROWS = 50_000
 _BATCH = 4  # trees between looks at the validation rows
-_LEAST_T_VALUE = 1.75  # of the gain on the validation rows
 _PATIENCE = 3  # looks without a gain
 
 
@@ -43,8 +42,10 @@ def _matrix(columns: Sequence[Array], link: Array, origin: Array) -> Array:
     return matrix
 
 
-def fit_trees(task: Task, link: Array, probability: bool) -> Trees | None:
-    """Trees to add to ``link``, if they clearly help on rows that they have not seen."""
+def fit_trees(
+    task: Task, link: Array, probability: bool, least_t_value: float = 1.75
+) -> Trees | None:
+    """Trees to add to ``link``, if their gain on rows that they have not seen is clear."""
     import lightgbm  # slow to import, and not needed for tables
 
     n = len(link)
@@ -105,7 +106,7 @@ def fit_trees(task: Task, link: Array, probability: bool) -> Trees | None:
         elif done + _BATCH - n_best >= _BATCH * (_PATIENCE if n_best else 1):
             break
     gains = first - best
-    if gains.sum() <= _LEAST_T_VALUE * np.sqrt(len(gains)) * gains.std():
+    if gains.sum() <= least_t_value * np.sqrt(len(gains)) * gains.std():
         return None
     # The booster itself would keep several numbers for each training row.
     return Trees(lightgbm.Booster(model_str=booster.model_to_string(n_best)), scale, origin)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
+from operator import iadd, imul
 
 import numpy as np
 
@@ -29,7 +31,7 @@ class Curve:
     def __call__(self, columns: Sequence[Array]) -> Array:
         x, knots, values = columns[self.column], self.knots, self.values
         if len(knots) > 2:
-            return np.interp(x, knots, values)
+            return self.at(self.place(x))
         # Several times faster than a search among the knots.
         (low, high), (start, end) = knots.tolist(), values.tolist()
         line = x.clip(low, high)
@@ -41,7 +43,7 @@ class Curve:
     def at(self, place: tuple[Array, Array]) -> Array:
         """From what ``place`` found for any curve with these knots."""
         left, fraction = place
-        values = np.diff(self.values).take(left)
+        values = (self.values[1:] - self.values[:-1]).take(left)
         values *= fraction
         values += self.values.take(left)
         return values
@@ -55,7 +57,7 @@ class Curve:
         else:
             left = inner.searchsorted(values, "right")
         fraction = values - self.knots.take(left)
-        fraction /= np.diff(self.knots).take(left)
+        fraction /= (self.knots[1:] - self.knots[:-1]).take(left)
         return left, fraction.clip(0, 1, out=fraction)
 
     def with_values(self, values: Array, is_switch: bool = False) -> Curve:
@@ -75,18 +77,22 @@ def evaluate(monomial: Monomial, columns: Sequence[Array]) -> Array:
 
 @dataclass(frozen=True)
 class Expansion:
+    """``sums`` holds, for each product of leading factors, the curves whose sum it multiplies."""
+
     intercept: float
-    monomials: Sequence[Monomial]
+    sums: Mapping[Monomial, Sequence[Curve]]
 
     @classmethod
     def weighted(cls, intercept: float, terms: Iterable[tuple[float, Monomial]]) -> Expansion:
         """Fold the coefficients in, and add up monomials that differ only in their last values."""
-        merged: dict[tuple[Monomial, int], Monomial] = {}
-        for coefficient, (*others, last) in terms:
-            key = tuple(others), id(last.knots)
-            values = coefficient * last.values + (merged[key][-1].values if key in merged else 0)
-            merged[key] = (*others, last.with_values(values))
-        return cls(intercept, list(merged.values()))
+        alike = defaultdict(list)
+        for coefficient, monomial in terms:
+            alike[monomial[:-1], id(monomial[-1].knots)].append((coefficient, monomial[-1]))
+        sums = defaultdict(list)
+        for (leading, _), members in alike.items():
+            values = np.dot([c for c, _ in members], [curve.values for _, curve in members])
+            sums[leading].append(members[0][1].with_values(values))
+        return cls(intercept, dict(sums))
 
     def __call__(self, columns: Sequence[Array]) -> Array:
         total, places = np.full(len(columns[0]), self.intercept), {}
@@ -98,6 +104,6 @@ class Expansion:
                 places[id(curve.knots)] = curve.place(columns[curve.column])
             return curve.at(places[id(curve.knots)])
 
-        for monomial in self.monomials:
-            total += reduce(np.multiply, map(values, monomial))
+        for leading, curves in self.sums.items():
+            total += reduce(imul, map(values, leading), reduce(iadd, map(values, curves)))
         return total

@@ -52,12 +52,13 @@ class Dictionary:
         n_levels = feature.n_levels
         knots = feature.as_numbers(np.arange(n_levels)).astype(float)
         curves = []
-        for values in np.eye(n_levels)[n_levels == 2 :]:
-            switch = Curve(column, knots, values, is_switch=True)
-            share = self.mass @ switch(self.columns) / self.mass.sum()
+        levels, are_at = np.eye(n_levels), self.columns[column] == knots[:, None]
+        shares = are_at @ self.mass / self.mass.sum()
+        for values, is_at, share in list(zip(levels, are_at, shares, strict=True))[n_levels == 2 :]:
             if 1e-12 < share < 1 - 1e-12:
-                curves.append(switch.with_values(2 * (values - share)))
-                self.switches[curves[-1]] = switch
+                curves.append(curve := Curve(column, knots, 2 * (values - share)))
+                self.switches[curve] = curve.with_values(values, is_switch=True)
+                self._values[curve] = 2 * (is_at - share)
         if feature.held:
             self.held += curves
         elif n_levels == 2:

@@ -11,11 +11,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dtrtri
 from scipy.special import expit, logit
 
 from ..arrays import Array
 from .base import Task
+from .cholesky import inverse_root, solution
 from .codes import RandomEffects
 from .curves import Expansion, Monomial
 from .design import Design
@@ -28,12 +28,6 @@ from .tuning import Tuning
 _ALONE = -1  # the family of a monomial that is not shrunk
 _MOST_BACKFITS = 8
 _LEAST_NOISE = 1e-4  # as a share of the target's variance: where a noiseless fit may stop
-
-
-def _inverse_root(matrix: Array, penalties: Array) -> Array:
-    matrix = matrix.copy().T  # LAPACK's order, so that it works in place
-    np.einsum("ii->i", matrix)[:] += penalties
-    return dtrtri(dpotrf(matrix, lower=True, overwrite_a=True)[0], lower=True, overwrite_c=True)[0]
 
 
 class Fit:
@@ -153,7 +147,7 @@ class Fit:
         family, n_families = self.family[among][shrunk], len(self.variances)
         for _ in range(sweeps):
             penalties = self._penalties(gram)[among]
-            root = _inverse_root(inner, penalties)
+            root = inverse_root(inner, penalties)
             coefficients = (root @ moments) @ root
             freedom = 1 - penalties * np.einsum("ij,ij->j", root, root)
             squares = np.bincount(family, coefficients[shrunk] ** 2, n_families)
@@ -208,16 +202,16 @@ class Fit:
 
         # Where a candidate lives on noisy rows, a gain is easier to come by.
         score, curvature = self._working()
-        new = self.design.rows[~active]
-        squares = (new - new.mean(axis=1, keepdims=True)) ** 2
+        squares = self.design.rows[~active]
+        squares -= squares.mean(axis=1, keepdims=True)
+        squares *= squares
         noisier = (
-            squares @ (score**2 / self.mass) / (self.dispersion * squares @ curvature + 1e-300)
+            squares @ (score**2 / self.mass) / (squares @ curvature * self.dispersion + 1e-300)
         )
         prices = self.prices * self.dispersion * self.discount
         prices[~active] *= np.clip(noisier, 1, 4)
 
-        penalised = gram + np.diag(self._penalties(gram))
-        kept = stepwise(penalised, moments, prices, active)
+        kept = stepwise(gram + np.diag(self._penalties(gram)), moments, prices, active)
         coefficients = self._tune(gram, moments, total, 3, kept)
         changed = families or not np.array_equal(kept, active)
         self._keep(kept)
@@ -286,7 +280,7 @@ class Fit:
         kept = ~(self.interactions() & (self.family != _ALONE))
         score, curvature = self._working()
         gram, weights = self.design.gram(curvature), self.design.weights
-        root = _inverse_root(gram[kept][:, kept], self._penalties(gram)[kept])
+        root = inverse_root(gram[kept][:, kept], self._penalties(gram)[kept])
         axes = root @ (self.design.rows if kept.all() else self.design.rows[kept])
         axes *= np.sqrt(weights)
         return Background(self.link - self.offset + score / weights, weights, self.dispersion, axes)
@@ -320,8 +314,8 @@ class Fit:
         coefficients = self.coefficients
         if not self.probability:
             gram, moments, _ = self._normal_equations()
-            root = _inverse_root(gram, self._penalties(gram, self.tuning.undersmoothing))
-            coefficients = (root @ moments) @ root
+            looser = solution(gram, self._penalties(gram, self.tuning.undersmoothing), moments)
+            coefficients = coefficients if looser is None else looser
         terms = [*zip(coefficients[1:], self.monomials[1:], strict=True)]
         terms += [(1.0, monomial) for monomial in self.random.monomials()]
         return Expansion.weighted(self.shift + coefficients[0], terms)

@@ -53,9 +53,11 @@ class Search:
         gains = self.input_gains()
         return sorted(self.curves.lines, key=lambda line: -gains[line.column])
 
-    def gains(self, monomials: Iterable[Monomial], by: Array | float = 1.0) -> Array:
-        block = self.curves.centred(monomials)
-        return (block @ (self.score * by)) ** 2 / (block**2 @ (self.noise * by**2) + 1e-300)
+    def gains(self, curves: Iterable[Curve], by: Monomial = ()) -> Array:
+        """Of each curve, times ``by``."""
+        factor = self.curves.values(by) if by else np.ones(len(self.score))
+        block = self.curves.centred(_alone(curves))
+        return product_gains(factor[None].astype(np.float32), block, self.score, self.noise)
 
 
 Proposal = Family | Candidate
@@ -90,9 +92,9 @@ def bends(search: Search) -> Iterator[Proposal]:
     steps = _largest(steps, search.tuning.new_per_round, 7.5 + 1.7 * np.log(len(curves.orders)))
     jumps, slowest = [f for f in jumps if f.column in curves.splines], n_waves(len(search.score))
     for column in (f.column for f in jumps if f.gain > 12 and curves.is_new(("fine", f.column))):
-        fine = _alone(curves.new_waves(column, range(slowest - 2, 2 * slowest + 4)))
+        fine = curves.new_waves(column, range(slowest - 2, 2 * slowest + 4))
         if fine and _beyond_chance(search.gains(fine)):
-            yield Family(fine, scale=slowest**3)
+            yield Family(_alone(fine), scale=slowest**3)
     yield from _splines(curves, (found.column for found in steps))
     for found in (*steps, *(found for found in jumps if found.gain > 9)):
         step = curves.new_step(found.column, found.position)
@@ -109,7 +111,7 @@ def modifiers(search: Search) -> Iterator[Proposal]:
     }
     for held, (name, members) in product(curves.held[:8], modified.items()):
         is_due = members and (held, name) not in curves.offered
-        if is_due and _beyond_chance(search.gains(_alone(members), curves.values((held,))), 4.0):
+        if is_due and _beyond_chance(search.gains(members, (held,)), 4.0):
             curves.offered.add((held, name))
             yield Family([(held, curve) for curve in members])
 

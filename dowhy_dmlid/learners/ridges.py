@@ -9,12 +9,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-from scipy.linalg.lapack import dposv
 
 from ..arrays import Array
 from .base import Predictor
+from .cholesky import solution
 from .tuning import Tuning
 
 _POOL = 64  # random units, of which the best are tried
@@ -53,18 +54,26 @@ class Background:
             some = np.linalg.inv(np.linalg.cholesky(gram)) @ some
         self.axes = some.astype(np.float32)
 
-    def remainder(self, values: Array) -> Array:
+    def along(self, values: Array) -> Array:
         """In double precision: the network and the other terms may nearly cancel."""
-        return values - (self._axes @ values) @ self._axes
+        return self._axes @ values
+
+    def remainder(self, values: Array, along: Array | None = None) -> Array:
+        return values - (self.along(values) if along is None else along) @ self._axes
 
 
 class _Network:
     def __init__(self, inputs: Array, background: Background, units: Array) -> None:
         self.inputs, self.background, self.units = inputs, background, units
-        self.steps, self.hinges = _shapes(units[:, 2:].astype(np.float32) @ inputs)
-        error = background.target - background.scale * _output(units, self.steps, self.hinges)
-        residuals = background.remainder(error)
-        self.misfit, self.residuals = float(error @ residuals), residuals.astype(np.float32)
+        self._single = single = units.astype(np.float32)
+        self.steps, self.hinges = _shapes(single[:, 2:] @ inputs)
+        error = background.target - background.scale * _output(single, self.steps, self.hinges)
+        self._error, self._along = error, background.along(error)
+        self.misfit = float(error @ error - self._along @ self._along)
+
+    @cached_property
+    def residuals(self) -> Array:
+        return self.background.remainder(self._error, self._along).astype(np.float32)
 
     @classmethod
     def empty(
@@ -82,7 +91,7 @@ class _Network:
         return 0.6 / (variances.ravel() + 0.003)
 
     def _normal_equations(self) -> tuple[Array, Array]:
-        background, heights = self.background, self.units[:, :2].astype(np.float32)
+        background, heights = self.background, self._single[:, :2]
         steps, hinges, scale = self.steps, self.hinges, background.scale
         rises = heights[:, :1] / (hinges * hinges * hinges) + heights[:, 1:] * steps
         pull, some = scale * self.residuals, slice(None, None, background.step)
@@ -92,19 +101,20 @@ class _Network:
         inputs = self.inputs[:, some] * scale[some]
         np.multiply(rises[:, None, some].copy(), inputs, out=rows[:, 2:])
         jacobian = rows.reshape(self.units.size, -1)
-        shared = (jacobian @ background.axes.T).astype(float)
-        return background.step * (jacobian @ jacobian.T - shared @ shared.T), slope.ravel()
+        shared, gram = jacobian @ background.axes.T, jacobian @ jacobian.T
+        gram -= shared @ shared.T
+        return background.step * gram, slope.ravel()
 
-    def turned(self, most: int) -> tuple[_Network, float]:
-        """The network near its optimum, and the degrees of freedom that it uses."""
+    def turned(self, most: int) -> tuple[_Network, Array]:
+        """The network near its optimum, and the curvature of its misfit there."""
         network, damping = self, 1e-3
         for turn in range(most):
             (gram, slope), penalties = network._normal_equations(), network._penalties()
             values, fall = network.units.ravel(), 0.0
             for _ in range(5):
-                system = gram + np.diag(penalties + damping * np.abs(gram.diagonal()))
-                _, change, failed = dposv(system, slope - penalties * values)
-                moved = values if failed else values + change
+                damped = penalties + damping * np.abs(gram.diagonal())
+                change = solution(gram, damped, slope - penalties * values)
+                moved = values if change is None else values + change
                 trial = _Network(self.inputs, self.background, moved.reshape(self.units.shape))
                 fall = network.misfit - trial.misfit + penalties @ (values**2 - moved**2)
                 if fall > 0:
@@ -113,8 +123,11 @@ class _Network:
                 damping *= 6
             if turn and fall < (0.5 + 0.02 * len(values)) * self.background.step:
                 break
-        freedom = np.linalg.solve(gram + np.diag(penalties), gram).trace()
-        return network, float(np.clip(freedom, len(self.units), self.units.size))
+        return network, gram
+
+    def freedom(self, gram: Array) -> float:
+        freedom = np.linalg.solve(gram + np.diag(self._penalties()), gram).trace()
+        return float(np.clip(freedom, len(self.units), self.units.size))
 
     def sharpened(self, turns: int) -> _Network:
         """A soft step is a local optimum even where the truth is sharp, so sharp ones are tried."""
@@ -165,33 +178,48 @@ def fit_ridges(
     a cut-off on it alone beats any on those.
     """
     lines, chances = list(shares), np.array(list(shares.values()))
-    network, freedom = _Network.empty(lines, columns, background), 0.0
-    (grown, gain), inputs = network.grown(1, chances, rng), lines
-    for score in scores:
-        alone, own = _Network.empty([score], columns, background).grown(
-            1, np.ones(1), *rng.spawn(1)
-        )
-        if own > max(gain, tuning.score_gain):
-            gain, inputs = own, [*lines, score]
-            network = _Network.empty(inputs, columns, background)
-            grown = _Network(
-                network.inputs, background, np.insert(alone.units, [3] * len(lines), 0, 1)
-            )
+    inputs, grown, gain = _first_unit(lines, chances, scores, columns, background, tuning, rng)
     if gain < tuning.ridge_gain:
         return None
+    network, freedom = _Network(grown.inputs, background, grown.units[:0]), 0.0
     chances = np.append(chances, chances.max())[: len(inputs)]
     for count in (0, *tuning.new_ridges):
         grown = network.grown(count, chances, rng)[0] if count else grown
-        grown, used = grown.turned(tuning.ridge_turns)
+        grown, curvature = grown.turned(tuning.ridge_turns)
+        used = grown.freedom(curvature)
         worth = (network.misfit - grown.misfit) / max(used - freedom, 1)
         if worth <= price:
             break
         network, freedom = grown, used
-    for _ in range(2 if len(network.units) else 0):
+    if not len(network.units):
+        return None
+    for _ in range(2):
         if network is (network := network.sharpened(tuning.ridge_turns // 2)):
             break
     units = network.units * np.r_[background.unit, background.unit, np.ones(1 + len(inputs))]
-    return (Ridges(inputs, units), freedom) if len(units) else None
+    return Ridges(inputs, units), freedom
+
+
+def _first_unit(
+    lines: list[Predictor],
+    chances: Array,
+    scores: Sequence[Predictor],
+    columns: Sequence[Array],
+    background: Background,
+    tuning: Tuning,
+    rng: np.random.Generator,
+) -> tuple[list[Predictor], _Network, float]:
+    """The inputs, the best network of one unit on them, and its gain."""
+    on_lines, gain = _Network.empty(lines, columns, background).grown(1, chances, rng)
+    best = lines, on_lines, gain
+    for score in scores:
+        empty = _Network.empty([score], columns, background)
+        alone, gain = empty.grown(1, np.ones(1), *rng.spawn(1))
+        if gain > max(best[2], tuning.score_gain):
+            inputs = np.vstack([on_lines.inputs, alone.inputs[1:]])
+            units = np.insert(alone.units, [3] * len(lines), 0, 1)
+            best = [*lines, score], _Network(inputs, background, units), gain
+    return best
 
 
 def _inputs(lines: Sequence[Predictor], columns: Sequence[Array]) -> Array:
@@ -199,7 +227,9 @@ def _inputs(lines: Sequence[Predictor], columns: Sequence[Array]) -> Array:
 
 
 def _shapes(sums: Array) -> tuple[Array, Array]:
-    hinges = np.sqrt(1 + sums * sums)
+    hinges = sums * sums
+    hinges += 1
+    np.sqrt(hinges, out=hinges)
     return sums / hinges, hinges
 
 

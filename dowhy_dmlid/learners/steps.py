@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from ..arrays import Array
 from .curves import Curve
@@ -40,7 +41,7 @@ class Sorted:
         tail = int(_TAIL * n)
         ends, extremes = ranked[:, [tail, -1 - tail]], ranked[:, [0, -1]]
         ends = np.where(ends[:, :1] == ends[:, 1:], extremes, ends)
-        self._line = line = ranked.clip(ends[:, :1], ends[:, 1:])
+        self._line = line = values.clip(ends[:, :1], ends[:, 1:])
         centre = line.mean(axis=1, keepdims=True)
         line -= centre
         spread = np.sqrt(np.einsum("ij,ij->i", line, line) / n)[:, None]
@@ -60,18 +61,27 @@ class Sorted:
         self._positions = cuts - starts
         self._usable = self._positions < n - 1
         edges = np.hstack([starts, cuts + 1]).ravel()  # in order already
-        self._bins = edges[(np.diff(edges, prepend=-1) > 0) & (edges < ranked.size)]
-        self._first, self._last = (np.searchsorted(self._bins, at) for at in (starts, cuts + 1))
+        bins = edges[(np.diff(edges, prepend=-1) > 0) & (edges < ranked.size)]
+        self._first, self._last = (np.searchsorted(bins, at) for at in (starts, cuts + 1))
+        members = np.ones(ranked.size), self.orders.ravel(), np.append(bins, ranked.size)
+        self._members = csr_array(members, shape=(len(bins), n))
         # The squared length of each step, once the constant and the line are projected out.
-        left, self._line_sums = self._positions + 1.0, self._running(line)
+        ranked = (ranked.clip(ends[:, :1], ends[:, 1:], out=ranked) - centre) / spread
+        left, self._line_sums = (
+            self._positions + 1.0,
+            self._running(np.add.reduceat(ranked.ravel(), bins)),
+        )
         length = left * (1 - left / n) - self._line_sums**2 / n
         self._scales = self._usable / np.maximum(length, 1.0)
 
-    def _running(self, ranked: Array) -> Array:
-        """Sums up to each place, of values that are laid out as ``ranked`` in the last two axes."""
-        bins = np.add.reduceat(ranked.reshape(*ranked.shape[:-2], -1), self._bins, axis=-1)
-        sums = np.concatenate([np.zeros((*bins.shape[:-1], 1)), bins.cumsum(axis=-1)], axis=-1)
-        return sums[..., self._last] - sums[..., self._first]
+    def _sums(self, values: Array) -> Array:
+        """For each row of ``values`` and each column, the sums up to each place."""
+        return self._running((self._members @ values.T).T)
+
+    def _running(self, by_bin: Array) -> Array:
+        sums = np.zeros((*by_bin.shape[:-1], 1 + by_bin.shape[-1]))
+        by_bin.cumsum(axis=-1, out=sums[..., 1:])
+        return sums.take(self._last, axis=-1) - sums.take(self._first, axis=-1)
 
     def _best(self, gains: Array) -> list[Found]:
         best = np.arange(len(gains)), gains.argmax(axis=1)
@@ -79,10 +89,9 @@ class Sorted:
 
     def search(self, score: Array, noise: Array) -> tuple[list[Found], list[Found]]:
         """For each column the best step, and the best jump that a spline has smoothed over."""
-        ranked = score.take(self.orders)
-        sums, variances = self._running(ranked), self._running(noise.take(self.orders))
+        sums, variances = self._sums(np.array([score, noise]))
         # A shrunk slope leaves a trend in the residuals, which is no reason for a curve.
-        slopes = np.einsum("ij,ij->i", ranked, self._line)[:, None] / len(score)
+        slopes = (self._line @ score)[:, None] / len(score)
         steps = (sums - slopes * self._line_sums) ** 2 * self._scales / noise.mean()
 
         before, after = slice(None, -2 * _JUMP_WIDTH), slice(2 * _JUMP_WIDTH, None)
@@ -103,10 +112,7 @@ class Sorted:
         totals = shares.sum(axis=1, keepdims=True) + 1e-300
         shares /= totals
         scores = (regions * score - shares * (regions @ score)[:, None]) / np.sqrt(totals)
-        sums, left = (
-            np.array([self._running(row.take(self.orders)) for row in values.astype(np.float32)])
-            for values in (scores, shares)
-        )
+        sums, left = self._sums(scores), self._sums(shares)
         gains = sums**2 / np.maximum(left * (1 - left), 0.02) * self._usable
         best = gains.max(axis=2).argmax(axis=0).tolist()
         found = self._best(gains.max(axis=0))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ..arrays import Array
+from .cholesky import solution
 
 _MOST_MOVES = 60
 
@@ -18,14 +19,15 @@ def stepwise(gram: Array, moments: Array, prices: Array, active: Array) -> Array
     if not free.any():
         return active
     sides = np.column_stack([gram[:, free], moments])
-    explained = sides[~free].T @ np.linalg.solve(gram[np.ix_(~free, ~free)], sides[~free])
-    table = sides[free] - explained[:-1]
+    if (slopes := solution(gram[~free][:, ~free], 0.0, sides[~free])) is None:
+        return active
+    table = sides[free] - sides[~free, :-1].T @ slopes
     cost, floor = prices[free], 1e-7 * gram.diagonal()[free]
     inside = np.zeros(len(cost), dtype=bool)
 
     def sweep(k: int) -> None:
         pivot, column, row = table[k, k], table[:, k].copy(), table[k] / table[k, k]
-        table[:] -= np.outer(column, row)
+        table[:] -= column[:, None] * row
         table[k], table[:, k], table[k, k] = row, -column / pivot, 1 / pivot
         inside[k] = not inside[k]
 

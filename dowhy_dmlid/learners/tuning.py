@@ -26,5 +26,7 @@ class Tuning:
     ridge_turns: int = 10
 
     search_rows: int = 10_000  # or more, as the root of the rows; trees see all the rows
+    prediction_rows: int = 2000  # likewise, for a target with none of an outcome's noise
+    trial_rows: int = 10_000  # on which trees must improve a prediction, before they see all
     fewest_tree_rows: int = 4000
     rows_per_cell: tuple[int, int] = (50, 1000)  # for a table; more if neighbours inform each other
