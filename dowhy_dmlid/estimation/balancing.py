@@ -52,7 +52,7 @@ def is_balanced(term: TermCell, nuisances: Nuisances) -> bool:
     A density ratio gains nothing: its small differences drown in the kernel's noise.
     """
     sample, learners, steps = nuisances.sample, nuisances.learners, term.chain.steps
-    is_ours = learners.known is None and all(role.is_auto for role in learners.by_role.values())
+    is_ours = learners.known is None and learners.are_auto
     if not is_ours or sample.table.codes or any(step.moves for step in steps):
         return False
     if any(isinstance(index, Mediated) for index in term.cell):

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from functools import cache
+from math import inf
 from typing import Any
 
 from joblib import cpu_count, effective_n_jobs
@@ -19,6 +20,7 @@ from tqdm.auto import tqdm
 _SECONDS_BEFORE_A_BAR = 2.0
 _SECONDS_WORTH_A_THREAD = 0.05  # quicker tasks mostly hold the GIL, and threads only slow them
 _ROWS_WORTH_A_THREAD = 15_000
+_VALUES_WORTH_A_THREAD = 60_000  # in fewer, the default learner holds the GIL however long it takes
 
 
 def progress(total: int, description: str) -> Any:
@@ -41,14 +43,24 @@ def _n_workers(n_jobs: int | None) -> int:
     return n_jobs or get_active_backend()[1] or (1 if is_nested else -1)
 
 
+def seconds_worth_a_thread(n_rows: int, n_inputs: int = 0, is_auto: bool = False) -> float:
+    """How long a fit must take for threads to pay."""
+    if is_auto and n_rows * (n_inputs + 10) < _VALUES_WORTH_A_THREAD:
+        return inf
+    return _SECONDS_WORTH_A_THREAD if n_rows < _ROWS_WORTH_A_THREAD else 0.0
+
+
 def run_all[T](
-    function: Callable[..., T], data: Any, tasks: Sequence[Any], n_jobs: int | None, n_rows: int
+    function: Callable[..., T], data: Any, tasks: Sequence[Any], n_jobs: int | None, quick: float
 ) -> list[T]:
-    """``function(data, *task, threads)`` for each task, with the threads that one may use."""
+    """``function(data, *task, threads)`` for each task, with the threads that one may use.
+
+    By default, tasks run in turn for as long as each takes under ``quick`` seconds.
+    """
     results: list[T] = []
     try:
         with single_blas_thread(), progress(len(tasks), "Fitting") as bar:
-            for result in _results(function, data, list(tasks), n_jobs, n_rows):
+            for result in _results(function, data, list(tasks), n_jobs, quick):
                 results.append(result)
                 bar.update()
     except Exception as error:
@@ -62,18 +74,18 @@ def run_all[T](
 
 
 def _results[T](
-    function: Callable[..., T], data: Any, tasks: list[Any], n_jobs: int | None, n_rows: int
+    function: Callable[..., T], data: Any, tasks: list[Any], n_jobs: int | None, quick: float
 ) -> Iterator[T]:
     backend, _ = get_active_backend(prefer="threads")
     workers, is_local = _n_workers(n_jobs), _is_local(backend)
-    may_be_quick = is_local and n_jobs is None and n_rows < _ROWS_WORTH_A_THREAD
+    may_be_quick = is_local and n_jobs is None and quick > 0
     cores = cpu_count()
     threads = max(cores // max(min(len(tasks), workers if workers > 0 else cores), 1), 1)
     while tasks and (workers == 1 or may_be_quick):
         start = time.perf_counter()
         # A learner's threads can change its last digits, so they must not depend on the clock.
         yield function(data, *tasks.pop(0), None if workers == 1 else threads)
-        may_be_quick = time.perf_counter() - start < _SECONDS_WORTH_A_THREAD
+        may_be_quick = time.perf_counter() - start < quick
     if not tasks:
         return
     fetch = None

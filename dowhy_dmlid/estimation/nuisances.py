@@ -30,6 +30,10 @@ class Learners:
     known: Any = None  # the treated level's probability, or the column that holds it
     affected: Mapping[Node, Nodes] = field(default_factory=dict)  # by each treatment it is known of
 
+    @property
+    def are_auto(self) -> bool:
+        return all(learner.is_auto for learner in self.by_role.values())
+
     def knows(self, spec: Classifier) -> bool:
         """Given its own effects, a treatment's propensity is no longer the known one."""
         is_asked = spec.role == "propensity" and spec.node in self.affected

@@ -68,8 +68,7 @@ def require_enough_rows_for_inputs(program: Program) -> None:
         max((len(own & job.inputs) for job in program.jobs if job.reads_weights == side), default=0)
         for side in (False, True)
     ]
-    is_auto = all(learner.is_auto for learner in program.learners.by_role.values())
-    if is_auto and min(widths) > max(_FEW_INPUTS, units.n_rows / _ROWS_PER_INPUT):
+    if program.learners.are_auto and min(widths) > max(_FEW_INPUTS, units.n_rows / _ROWS_PER_INPUT):
         raise NotEstimableError(
             f"{units.n_rows:,.0f} rows cannot adjust for {min(widths):,} columns: the limit is one "
             f"for each {_ROWS_PER_INPUT} rows, since many weak confounders would leave a bias that "
