@@ -1,6 +1,7 @@
 """Tables as users have them."""
 
 import copy
+import gc
 import os
 import subprocess
 import sys
@@ -300,3 +301,31 @@ def test_counts_equal_the_rows_that_they_stand_for():
 def test_bad_options_name_the_cause(params, message):
     with pytest.raises(ValueError, match=message):
         estimate(plain(), params=params)
+
+
+def _assign_rows(data):
+    data.loc[:999, "W"] = 9.0
+
+
+def _assign_by_position(data):
+    data.iloc[:, [0, 2]] = 0.0
+
+
+def _scale(data):
+    data *= 3
+
+
+def _clip(data):
+    data.clip(0, 1, inplace=True)
+
+
+@pytest.mark.parametrize("write", [_assign_rows, _assign_by_position, _scale, _clip])
+def test_later_writes_to_the_frame_do_not_reach_the_estimate(write):
+    data = plain(3000)
+    result = estimate(data)
+    table = result.estimator.study.table
+    assert np.shares_memory(table["W"].data, data.W.to_numpy())
+    gc.collect()
+    write(data)
+    assert not data.equals(plain(3000))
+    pd.testing.assert_frame_equal(table.frame(data.columns), plain(3000))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -138,7 +139,8 @@ def encode(
     if series.dtype.kind == "c":
         raise ValueError(f"The column {name!r} holds complex numbers.")
     if declared in (None, "continuous") and series.dtype.kind in "fmM" and _has_many(series):
-        return _continuous(series, np.asarray(numbers_of(series)))
+        numbers = _shared(series) if series.dtype == np.float64 else numbers_of(series)
+        return _continuous(series, np.asarray(numbers))
     try:
         codes, uniques = pd.factorize(series)
     except (TypeError, NotImplementedError):
@@ -202,6 +204,16 @@ def _continuous(series: pd.Series, numbers: Array) -> Column:
     original = numbers if series.dtype == np.float64 else series.array.copy()
     n_invalid = int(np.count_nonzero(~np.isfinite(numbers)))
     return Column(series.name, Kind.CONTINUOUS, numbers, original, n_invalid=n_invalid)
+
+
+def _shared(series: pd.Series) -> Array:
+    """The values as they are now, with no copy until the user writes to the frame.
+
+    pandas then copies first, as long as another Series holds the values. So the array keeps one.
+    """
+    own = series.reset_index(drop=True)
+    interface = own.to_numpy().__array_interface__
+    return np.ascontiguousarray(SimpleNamespace(series=own, __array_interface__=interface))
 
 
 def _has_many(series: pd.Series) -> bool:

@@ -42,7 +42,7 @@ class Sample:
         return len(self.source)
 
     def data(self, node: Node, rows: Array | slice = slice(None)) -> Array:
-        return self.table[node].data[self.source[rows]]
+        return self.table[node].data.take(self.source[rows])
 
     def any_is_one(self, nodes: Iterable[Node], rows: Array | slice = slice(None)) -> Array:
         return np.any([self.table[v].values_at(self.source[rows]) == 1 for v in nodes], axis=0)

@@ -1,4 +1,4 @@
-"""An estimate's own copy of the columns that it may need."""
+"""The columns that an estimate may need, safe from later changes to the user's frame."""
 
 from __future__ import annotations
 
