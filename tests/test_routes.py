@@ -6,13 +6,15 @@ import pandas as pd
 import pytest
 from dowhy import CausalModel
 from exact import identified_problems
-from helpers import assert_near, estimate, model_of
+from helpers import assert_near, assert_same, estimate, model_of
 from sklearn.base import BaseEstimator
 from sklearn.linear_model import LinearRegression
 
 import dowhy_dmlid
 from dowhy_dmlid import NotEstimableError, OverlapWarning, datasets
+from dowhy_dmlid.analysis.verma import verma_test
 from dowhy_dmlid.estimation import chain_rule, scoring, traces
+from dowhy_dmlid.estimation.quantities import Quantity, TermCell
 from dowhy_dmlid.planning.plan import Goal
 from dowhy_dmlid.planning.routes import choose_plan
 from dowhy_dmlid.planning.variables import Kind, VariableType
@@ -155,3 +157,35 @@ def test_scoring_a_few_rows_at_a_time_changes_nothing(monkeypatch):
     monkeypatch.setattr(scoring, "_FEW_TERMS", 0)
     pieces = model.estimate_effect(method_name="dmlid")
     pd.testing.assert_frame_equal(pieces.means, whole.means, atol=1e-12)
+
+
+def _napkin_with_context(n=1500):
+    rng = np.random.default_rng(0)
+    c, left, right = rng.standard_normal((3, n))
+    w = left + right + rng.standard_normal(n)
+    r = 1 * (0.5 * w + 0.5 * c + rng.logistic(size=n) > 0)
+    x = 1 * (2 * r - 1 + 0.5 * (left + c) + rng.logistic(size=n) > 0)
+    data = pd.DataFrame({"C": c, "W": w, "R": r, "X": x, "Y": x + c + right + rng.normal(size=n)})
+    return data, "W -> R -> X -> Y; W <-> {X Y}; C -> {W R X Y}"
+
+
+def test_one_regression_serves_both_levels_of_a_binary_variable(monkeypatch):
+    """Least squares on one minus a target is one minus the fit, so nothing may change."""
+    params = {"model_regression": LinearRegression(), "route": "context"}
+    shared = estimate(*_napkin_with_context(), params=params)
+    monkeypatch.setattr(TermCell, "complement", lambda *_: None)
+    apart = estimate(*_napkin_with_context(), params=params)
+    assert_same(shared, apart)
+    assert shared.plan.fits_per_fold == apart.plan.fits_per_fold - 2
+
+
+def test_the_verma_test_scores_only_the_cells_of_each_level(monkeypatch):
+    result = estimate(*_napkin_with_context()).estimator.effect.result
+    scored, fill = [], traces._fill
+    monkeypatch.setattr(traces, "_fill", lambda *given: scored.append(fill(*given)))
+    few, n_few = verma_test(result), len(scored)
+    monkeypatch.setattr(Quantity, "is_read", np.ones(4, bool))
+    every = verma_test(result)
+    assert len(scored) - n_few == 2 * n_few == 16
+    assert few.statistic == pytest.approx(every.statistic, rel=1e-9)
+    assert few.effects == pytest.approx(every.effects, rel=1e-9)

@@ -202,7 +202,8 @@ class RegressionJob(Job):
 
     def describe(self, sample: Sample) -> str:
         later = describe(sample.table, {index: self.term.cell[index] for index in self.spec.later})
-        target = f"next stage at {later}" if later else self.term.outcome.outputs[0].label
+        stage = "next stage's probability" if self.term.chain.outcome is None else "next stage"
+        target = f"{stage} at {later}" if later else self.term.outcome.outputs[0].label
         return f"model_regression: E[{self._formula(target)}]"
 
     def predictions(self, rows: Rows) -> dict[str, Array]:

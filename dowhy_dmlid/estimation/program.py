@@ -116,8 +116,9 @@ class Program:
             for index, classifier in step.pinned:
                 yield from self._classifiers(classifier, [term.cell[index]])
             if step.regression is not None:
-                key = self.learners.regression_key(step.regression, term)
-                yield RegressionJob(key, step.regression, term, k)
+                fitted = term.complement(step, self.samples[0].table) or term
+                key = self.learners.regression_key(step.regression, fitted)
+                yield RegressionJob(key, step.regression, fitted, k)
 
     def _weights(self, term: TermCell) -> Iterator[Job]:
         indexes = [i for step in term.chain.steps for i in (*step.held, *dict(step.pinned))]

@@ -4,21 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from itertools import product
+from functools import cached_property
+from itertools import compress, product
+
+import numpy as np
 
 from ..arrays import Array
+from ..data.table import Table
 from ..errors import NotEstimableError, NotIdentifiableError
 from ..estimands.estimand import Estimand
 from ..estimands.outcomes import Outcome
 from ..graph.admg import Node
 from ..identification.formula import Natural
 from ..interventions.draw import CENTRAL
-from ..interventions.level import every_cell
+from ..interventions.level import Level, every_cell
 from ..interventions.protocol import Cell, Intervention, Regime
-from ..planning.chain import Chain
+from ..planning.chain import Chain, Step
 from ..planning.circuit import Leaf, Operation
 from ..planning.plan import Goal, Plan
 from ..planning.planner import Planner
+from .chain_rule import linearised
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +33,18 @@ class TermCell:
     chain: Chain
     cell: Cell
     outcome: Outcome
+
+    def complement(self, step: Step, table: Table) -> TermCell | None:
+        """The cell whose regression at ``step`` is one minus this one's, and serves for both."""
+        *earlier, last = self.chain.steps
+        if self.chain.outcome is not None or table.endings or len(last.pinned) != 1:
+            return None
+        ((index, spec),) = last.pinned
+        is_first_of_two = len(table[spec.node].levels) == 2 and self.cell[index] == Level(0)
+        is_only_pinned = sum(index in (*s.sets, *dict(s.pinned)) for s in self.chain.steps) == 1
+        if is_first_of_two and is_only_pinned and earlier and step is earlier[-1]:
+            return replace(self, cell={**self.cell, index: Level(1)})
+        return None
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,9 +63,25 @@ class Quantity:
 
     anchors: tuple[Quantity, ...] = ()
 
+    @cached_property
+    def is_read(self) -> Array:
+        """For each cell of each leaf. A pool does not read those to which it gives no share."""
+        plan = self.plan
+        assert plan is not None
+        n_cells = sum(map(plan.cells, plan.leaves))
+        if not self.shares:
+            return np.ones(n_cells, bool)
+        shares = {pool: np.ones(list(map(plan.size, pool.axes))) for pool in plan.pools}
+        anywhere = np.random.default_rng(0).uniform(1, 2, (1, n_cells))  # so no slopes cancel
+        formula = linearised(plan, anywhere, shares | dict(self.shares), np.zeros_like, np.ones(1))
+        return formula.slopes[0].any(axis=1)
+
     def cells(self) -> Iterator[tuple[Leaf, TermCell]]:
-        if self.plan is None:
-            return
+        """Those that are read."""
+        return iter(()) if self.plan is None else compress(self._every_cell(), self.is_read)
+
+    def _every_cell(self) -> Iterator[tuple[Leaf, TermCell]]:
+        assert self.plan is not None
         for leaf in self.plan.leaves:
             fixed = {**self.fixed, **{node: self.draws.get(node, CENTRAL) for node in leaf.drawn}}
             for cell in every_cell({index: self.plan.size(index) for index in leaf.axes}):

@@ -50,6 +50,10 @@ class Rows:
     def positions(self) -> Array:
         return np.concatenate([positions for _, positions in self.parts])
 
+    @cached_property
+    def _source(self) -> Array:
+        return self.nuisances.sample.source[self.positions]
+
     def forget(self) -> None:
         self._memory.clear()
 
@@ -58,7 +62,7 @@ class Rows:
         if value is not None:
             return value.values(self.nuisances.sample, node, self.positions)
         if ("column", node) not in self._memory:
-            self._memory["column", node] = self.nuisances.sample.data(node, self.positions)
+            self._memory["column", node] = self.nuisances.sample.table[node].data.take(self._source)
         return self._memory["column", node]
 
     def follow(self, setting: Regime) -> Array:
@@ -135,6 +139,8 @@ class Rows:
 
     def regression(self, term: TermCell, step: Step, setting: Regime) -> Array:
         assert step.regression is not None
+        if (other := term.complement(step, self.nuisances.sample.table)) is not None:
+            return 1 - self.regression(other, step, setting)
         key = self.nuisances.learners.regression_key(step.regression, term)
         return self.predict(key, step.regression, setting)
 

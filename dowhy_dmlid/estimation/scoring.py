@@ -193,7 +193,10 @@ class _Sums:
         terms: Iterable[TermScore] = islice(first, len(cells))
         if second is None:
             terms = second = list(terms)
-        centres = np.column_stack([t.plug_in if is_by_row else mass @ t.score for t in terms])
+        read = np.flatnonzero(quantity.is_read)
+        centres = np.ones((len(sample) if is_by_row else 1, len(quantity.is_read)), order="F")
+        for k, term in zip(read, terms, strict=True):
+            centres[:, k] = term.plug_in if is_by_row else mass @ term.score
         floor: Callable[[Array], Array] = nuisances.floor
         if not is_by_row:
             floor = lambda _: np.array(FEWEST_ROWS_IN_A_DENOMINATOR / sample.units.n_rows)  # noqa: E731
@@ -205,11 +208,11 @@ class _Sums:
         # How much the result depends on each cell, for the rows that are asked about.
         averaging = (mass * focus if is_by_row else np.array([mass @ focus])) / (mass @ population)
         importances = averaging @ np.abs(formula.slopes).max(axis=2)
-        for k, ((leaf, _), term) in enumerate(zip(cells, second, strict=False)):
+        for k, (leaf, _), term in zip(read, cells, second, strict=False):
             self._add_term(term, centres[:, k], formula.slopes[:, k], mass)
             if importances[k] * np.sqrt(n_rows) > 1:
                 self.overlap += [replace(r, term=symbol_of(leaf.term)) for r in term.overlap]
-        require_cells(sample, focus, n_rows, [term for _, term in cells], importances)
+        require_cells(sample, focus, n_rows, [term for _, term in cells], importances[read])
         self._add_denominators(quantity, formula, nuisances, focus, averaging)
 
     def _add_term(self, term: TermScore, centre: Array, slopes: Array, mass: Array) -> None:

@@ -15,7 +15,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from enum import Flag, auto
+from enum import IntEnum, auto
 from math import prod
 
 import numpy as np
@@ -36,7 +36,7 @@ _MOST_ROWS_IN_DOUBLES = 200_000  # beyond which memory matters, and the eighth d
 _FEWEST_TERMS_AT_ONCE = 4  # those of one contrast share most of their predictions
 
 
-class Balancing(Flag):
+class Balancing(IntEnum):
     NONE = 0
     FULL = auto()
     IN_A_RATIO = auto()  # where the pins' residuals nearly cancel, and need no firm weights
