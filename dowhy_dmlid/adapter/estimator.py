@@ -6,7 +6,6 @@ import copy
 import warnings
 import weakref
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -14,12 +13,10 @@ import pandas as pd
 from dowhy.causal_estimator import CausalEstimator
 from dowhy.causal_identifier.identified_estimand import IdentifiedEstimand
 
-from ..analysis.schema import with_selection
 from ..analysis.studies import Studies
 from ..analysis.study import Study
 from ..arrays import Array
-from ..data.endings import endings_of, with_endings
-from ..data.table import Table, as_frame
+from ..data.table import as_frame
 from ..data.units import row_values
 from ..errors import OverlapWarning
 from ..estimands.estimand import Estimand
@@ -34,6 +31,7 @@ from .estimate import DMLIDEstimate, unwrapped
 from .identifier import METHOD, DMLIDEstimand, DMLIDIdentifier, as_list
 from .keywords import taking_method_params
 from .plain_adjustment import require_plain_adjustment
+from .preparation import studies_of
 from .refitting import Refit
 
 _ANALYTIC = (None, False, True, "default")
@@ -230,7 +228,7 @@ class DMLIDEstimator(CausalEstimator):
         freq_weight: Any = None,
         groups: Any = None,
     ) -> DMLIDEstimator:
-        """Copy and check the graph's columns. Models are fitted once the contrast is known.
+        """Read and check the graph's columns. Models are fitted once the contrast is known.
 
         ``sample_weight`` holds survey weights, ``freq_weight`` the number of identical rows that
         each stands for, and ``groups`` clusters. Each is a column name or an array.
@@ -248,25 +246,7 @@ class DMLIDEstimator(CausalEstimator):
             frame, query, options, given = self._refit.inputs(
                 frame, self._target_estimand, options, given
             )
-        for name in (name for name in options.events if name not in frame.columns):
-            raise ValueError(f"event names {name!r}, which is not a column of the data.")
-        for name in (name for name in options.extra_columns if name not in frame.columns):
-            raise ValueError(
-                "model_propensity must be 'auto', a scikit-learn estimator, a probability or the "
-                f"name of a column, not {name!r}."
-            )
-        if unrecorded := query.selected.difference(frame.columns):
-            frame = frame.reindex(columns=[*frame.columns, *unrecorded], fill_value=1)
-        query, frame = with_endings(query, frame)
-        names = dict.fromkeys([*query.observed, *options.extra_columns])
-        table = Table.of(frame, names, query.outcomes, options.variable_types, given)
-        if self._refit is None:
-            query = with_selection(query, table)
-        table = replace(table, has_all_codes=self._refit is not None, endings=endings_of(query))
-        studies = Studies(query, table, options)
-        counted: Any = given.get("freq_weight")
-        if np.ndim(counted) == 0 and counted in query.graph.ancestors(query.outcomes):
-            raise ValueError(f"freq_weight names {counted!r}, which is also a node of the graph.")
+        studies = studies_of(frame, query, options, given, is_refit=self._refit is not None)
         # As Series, arrays follow their rows into the subsets that refuters draw.
         self._fit_params = {
             k: v if np.ndim(v) == 0 else row_values(frame, k, v) for k, v in given.items()
