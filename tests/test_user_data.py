@@ -17,8 +17,10 @@ from helpers import PLAIN, assert_near, assert_same, estimate, model_of, plain
 from scipy.special import expit
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.preprocessing import StandardScaler
 
 from dowhy_dmlid import NotEstimableError, OverlapWarning, datasets
+from dowhy_dmlid.data import sharing
 
 WITH_Z = PLAIN + "; Z -> X; Z -> Y"
 
@@ -320,7 +322,8 @@ def _clip(data):
 
 
 @pytest.mark.parametrize("write", [_assign_rows, _assign_by_position, _scale, _clip])
-def test_later_writes_to_the_frame_do_not_reach_the_estimate(write):
+def test_later_writes_to_the_frame_do_not_reach_the_estimate(write, monkeypatch):
+    monkeypatch.setattr(sharing, "_FEWEST_ROWS", 3000)
     data = plain(3000)
     result = estimate(data)
     table = result.estimator.study.table
@@ -329,3 +332,17 @@ def test_later_writes_to_the_frame_do_not_reach_the_estimate(write):
     write(data)
     assert not data.equals(plain(3000))
     pd.testing.assert_frame_equal(table.frame(data.columns), plain(3000))
+
+
+def test_a_write_around_pandas_never_gives_a_wrong_number(monkeypatch):
+    def asked_after_scaling():
+        data = plain(3000).astype(float).copy()  # in one block, which the scaler overwrites
+        result = estimate(data)
+        StandardScaler(copy=False).fit_transform(data)
+        assert data.Y.mean() == pytest.approx(0, abs=1e-9)
+        return result.estimator.estimate_effect(target_units="att")
+
+    assert_same(asked_after_scaling(), estimate(plain(3000).astype(float), target_units="att"))
+    monkeypatch.setattr(sharing, "_FEWEST_ROWS", 3000)
+    with pytest.raises(ValueError, match="overwritten in place"):
+        asked_after_scaling()

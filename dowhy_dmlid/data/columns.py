@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from ..graph.admg import Node, listing
 from ..learners.base import Feature
 from ..planning.variables import Kind, VariableType
 from .quantities import check_labels, numbers_of
+from .sharing import shared
 
 FEW_LEVELS = 10
 _MOST_COUNTABLE_LEVELS = 1000
@@ -139,8 +139,8 @@ def encode(
     if series.dtype.kind == "c":
         raise ValueError(f"The column {name!r} holds complex numbers.")
     if declared in (None, "continuous") and series.dtype.kind in "fmM" and _has_many(series):
-        numbers = _shared(series) if series.dtype == np.float64 else numbers_of(series)
-        return _continuous(series, np.asarray(numbers))
+        numbers = shared(series)
+        return _continuous(series, np.asarray(numbers_of(series)) if numbers is None else numbers)
     try:
         codes, uniques = pd.factorize(series)
     except (TypeError, NotImplementedError):
@@ -204,16 +204,6 @@ def _continuous(series: pd.Series, numbers: Array) -> Column:
     original = numbers if series.dtype == np.float64 else series.array.copy()
     n_invalid = int(np.count_nonzero(~np.isfinite(numbers)))
     return Column(series.name, Kind.CONTINUOUS, numbers, original, n_invalid=n_invalid)
-
-
-def _shared(series: pd.Series) -> Array:
-    """The values as they are now, with no copy until the user writes to the frame.
-
-    pandas then copies first, as long as another Series holds the values. So the array keeps one.
-    """
-    own = series.reset_index(drop=True)
-    interface = own.to_numpy().__array_interface__
-    return np.ascontiguousarray(SimpleNamespace(series=own, __array_interface__=interface))
 
 
 def _has_many(series: pd.Series) -> bool:

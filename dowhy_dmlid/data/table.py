@@ -1,4 +1,4 @@
-"""The columns that an estimate may need, safe from later changes to the user's frame."""
+"""The columns that an estimate may need, as they were when it was fitted."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ from ..graph.admg import Node, listing
 from ..planning.variables import Kind, VariableType
 from .columns import FEW_LEVELS, Column, encode
 from .marginal import Marginal
+from .sharing import require_intact
 from .units import Units, is_all_ones
 
 
@@ -77,6 +78,7 @@ class Table:
         if name in self.unreadable:
             raise ValueError(self.unreadable[name])
         if name in self.columns:
+            require_intact(name, self.columns[name].original)
             return self.columns[name]
         derived = (
             c for columns in (self.marks, *self.stand_ins.values()) for c in columns.values()
