@@ -193,6 +193,7 @@ def memory():
 
 def routes():
     rows = {}
+    ours(model_of(inputs.backdoor(50_000)))  # or the first route would pay for the imports
     for route, (make, arguments) in inputs.ROUTES.items():
         rows[route] = {"seconds": seconds(partial(ours, model_of(*make(100_000, 20)), **arguments))}
         rows[route]["over back-door"] = rows[route]["seconds"] / rows["back-door"]["seconds"]
