@@ -25,6 +25,7 @@ from ..estimation.program import Program
 from ..graph.admg import Node
 from ..identification.instruments import for_compliers
 from ..identification.query import WIDE_NAMES
+from ..inference import bootstrap
 from ..interventions.regimes import UNSTATED, for_each_period
 from ..options import Options, reject_unknown
 from .estimate import DMLIDEstimate, unwrapped
@@ -365,29 +366,20 @@ class DMLIDEstimator(CausalEstimator):
         **options: Any,
     ) -> tuple[float | Array, float | Array]:
         level = self.confidence_level if confidence_level is None else confidence_level
-        low, high = self.effect.contrast.interval(level)
+        contrast = self.effect.contrast
+        low, high = contrast.interval(level)  # checks the level before any draws are made
         draws = self._draws(method, self._confidence_intervals, self.num_simulations, options)
         if draws is not None:
-            # Resampled rows teach the models less, which can shift all draws: keep only the spread.
-            ends = np.quantile(
-                draws - draws.mean(axis=0), [(1 - level) / 2, (1 + level) / 2], axis=0
-            )
-            difference = self.effect.contrast.difference
-            lower, upper = difference.value + difference.bias + ends
-            few = self.effect.contrast.has_few_events  # resampling cannot show what was not seen
-            low, high = np.where(few, [np.fmin(low, lower), np.fmax(high, upper)], [lower, upper])
+            low, high = bootstrap.interval(contrast, draws, level)
         return unwrapped(low), unwrapped(high)
 
     def test_significance(
         self, data: Any = None, estimate_value: Any = None, method: Any = None, **options: Any
     ) -> dict[str, float | Array]:
-        difference = self.effect.contrast.difference
+        contrast = self.effect.contrast
         draws = self._draws(method, self._significance_test, self.num_null_simulations, options)
-        if draws is None:
-            return {"p_value": unwrapped(self.effect.contrast.p_value)}
-        as_extreme = np.abs(draws - draws.mean(axis=0)) >= difference.distance_from_zero
-        p_value, contrast = (1 + as_extreme.sum(axis=0)) / (1 + len(draws)), self.effect.contrast
-        return {"p_value": unwrapped(np.fmax(p_value, contrast.p_value * contrast.has_few_events))}
+        p_value = contrast.p_value if draws is None else bootstrap.p_value(contrast, draws)
+        return {"p_value": unwrapped(p_value)}
 
     def evaluate_effect_strength(
         self, data: Any, estimate: DMLIDEstimate
