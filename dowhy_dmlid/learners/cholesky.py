@@ -8,7 +8,7 @@ from scipy.linalg.lapack import dposv, dpotrf, dtrtri
 from ..arrays import Array
 
 
-def inverse_root(gram: Array, penalties: Array) -> Array:
+def inverse_root(gram: Array, penalties: Array | float) -> Array:
     """The lower triangle R for which ``R.T @ R`` is the penalised matrix's inverse."""
     factor = dpotrf(_penalised(gram, penalties), lower=True, overwrite_a=True)[0]
     return dtrtri(factor, lower=True, overwrite_c=True)[0]

@@ -43,6 +43,16 @@ class Design:
     def replace(self, positions: list[int], rows: list[Array]) -> None:
         self._store[positions], self._stale[positions] = rows, True
 
+    def mixed(self, matrix: Array, kept: Array) -> Array:
+        """``matrix`` times the weighted rows that are ``kept``, rounded to single precision."""
+        mixed = np.empty((len(matrix), len(self.weights)), dtype=np.float32)
+        for part in self._parts():
+            mixed[:, part] = matrix @ self.rows[kept, part] * np.sqrt(self.weights[part])
+        return mixed
+
+    def _parts(self) -> list[slice]:
+        return [slice(start, start + _BLOCK) for start in range(0, len(self.weights), _BLOCK)]
+
     def gram(self, weights: Array) -> Array:
         """Under ``self.weights``, which become ``weights`` unless they are near them already.
 
@@ -52,8 +62,7 @@ class Design:
         drifted = weights is not self.weights and (
             (np.abs(weights - self.weights) / (weights + self.weights)).mean() > _DRIFT
         )
-        parts = [slice(start, start + _BLOCK) for start in range(0, len(weights), _BLOCK)]
-        rows, stale = self.rows, self._stale
+        rows, stale, parts = self.rows, self._stale, self._parts()
         if drifted or 2 * np.count_nonzero(stale) > len(stale):
             self.weights, root = weights, np.sqrt(weights)
             scaled = (rows[:, part] * root[part] for part in parts)

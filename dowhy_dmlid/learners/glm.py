@@ -280,10 +280,10 @@ class Fit:
         kept = ~(self.interactions() & (self.family != _ALONE))
         score, curvature = self._working()
         gram, weights = self.design.gram(curvature), self.design.weights
-        root = inverse_root(gram[kept][:, kept], self._penalties(gram)[kept])
-        axes = root @ (self.design.rows if kept.all() else self.design.rows[kept])
-        axes *= np.sqrt(weights)
-        return Background(self.link - self.offset + score / weights, weights, self.dispersion, axes)
+        penalties = self._penalties(gram)[kept]
+        root = inverse_root(gram[kept][:, kept], penalties)
+        target, axes = self.link - self.offset + score / weights, self.design.mixed(root, kept)
+        return Background(target, weights, self.dispersion, axes, root * np.sqrt(penalties))
 
     def cost(self, dispersion: float) -> float:
         """Akaike's criterion, but for the ridges. A term that was searched for counts thrice."""

@@ -9,13 +9,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from ..arrays import Array
 from .base import Predictor
-from .cholesky import solution
+from .cholesky import inverse_root, solution
 from .tuning import Tuning
 
 _POOL = 64  # random units, of which the best are tried
@@ -38,28 +37,40 @@ class Ridges:
 class Background:
     """A least-squares problem whose squared errors are chi-squares, and the model's other terms.
 
-    Those follow every move of the network, as the projection on ``axes``.
+    Those follow every move of the network, as the projection on ``axes``. Their penalty for a
+    position along the axes is the squared length of its product with ``shrinkage``.
     """
 
-    def __init__(self, target: Array, weights: Array, dispersion: float, axes: Array) -> None:
+    def __init__(
+        self, target: Array, weights: Array, dispersion: float, axes: Array, shrinkage: Array
+    ) -> None:
         self.unit = np.sqrt(dispersion)
         self.scale = np.sqrt(weights).astype(np.float32)
-        self.target = self.scale * target / self.unit
+        self.target = (self.scale * target / self.unit).astype(np.float32)
         self.largest_variance = 1 + np.cov(target, aweights=weights, ddof=0) / dispersion
+        self._axes, self._shrinkage = axes, shrinkage
         # Curvatures and trials need only some rows, on which the axes are made orthogonal again.
-        self._axes, self.step = axes, max(1, round(len(target) / _ENOUGH_ROWS))
-        some = axes[:, :: self.step]
+        self.axes, self.step = axes, max(1, round(len(target) / _ENOUGH_ROWS))
         if self.step > 1:
-            gram = some @ some.T + (1.0001 * np.eye(len(axes)) - axes @ axes.T) / self.step
-            some = np.linalg.inv(np.linalg.cholesky(gram)) @ some
-        self.axes = some.astype(np.float32)
+            some = axes[:, :: self.step].astype(float)
+            root = inverse_root(
+                some @ some.T + shrinkage @ shrinkage.T / self.step, 1e-4 / self.step
+            )
+            self.axes = (root @ some).astype(np.float32)
 
-    def along(self, values: Array) -> Array:
-        """In double precision: the network and the other terms may nearly cancel."""
-        return self._axes @ values
+    def remainder(self, values: Array) -> Array:
+        """Of each row of ``values``."""
+        return values - values @ self._axes.T @ self._axes
 
-    def remainder(self, values: Array, along: Array | None = None) -> Array:
-        return values - (self.along(values) if along is None else along) @ self._axes
+    def fitted(self, error: Array) -> tuple[Array, float]:
+        """The residuals and the penalised misfit.
+
+        The network and the other terms may nearly cancel. As a sum of squares at its minimum, the
+        misfit feels rounding only in the second order, so single precision will do.
+        """
+        along = self._axes @ error
+        residuals, penalties = error - along @ self._axes, along @ self._shrinkage
+        return residuals, float(np.square(residuals).sum(dtype=float) + penalties @ penalties)
 
 
 class _Network:
@@ -68,12 +79,7 @@ class _Network:
         self._single = single = units.astype(np.float32)
         self.steps, self.hinges = _shapes(single[:, 2:] @ inputs)
         error = background.target - background.scale * _output(single, self.steps, self.hinges)
-        self._error, self._along = error, background.along(error)
-        self.misfit = float(error @ error - self._along @ self._along)
-
-    @cached_property
-    def residuals(self) -> Array:
-        return self.background.remainder(self._error, self._along).astype(np.float32)
+        self.residuals, self.misfit = background.fitted(error)
 
     @classmethod
     def empty(
@@ -132,12 +138,13 @@ class _Network:
     def sharpened(self, turns: int) -> _Network:
         """A soft step is a local optimum even where the truth is sharp, so sharp ones are tried."""
         background, units = self.background, self.units.copy()
-        for unit, soft in zip(units, background.scale * self.steps, strict=True):
-            if unit[0] ** 2 * (background.remainder(soft) @ soft) > _GAIN_TO_SHARPEN:
-                unit[2:] *= 3
-                sharp = background.scale * _shapes(unit[2:] @ self.inputs)[0]
-                own = background.remainder(sharp)
-                unit[:2] *= (own @ soft) / (own @ sharp + 1e-9), 1 / 3
+        soft = background.scale * self.steps
+        is_clear = units[:, 0] ** 2 * np.vecdot(background.remainder(soft), soft) > _GAIN_TO_SHARPEN
+        units[is_clear, 2:] *= 3
+        sharp = background.scale * _shapes(units[is_clear, 2:].astype(np.float32) @ self.inputs)[0]
+        own = background.remainder(sharp)
+        units[is_clear, 0] *= np.vecdot(own, soft[is_clear]) / (np.vecdot(own, sharp) + 1e-9)
+        units[is_clear, 1] /= 3
         trial = _Network(self.inputs, background, units).turned(turns)[0]
         # Blurring a step leaves a bias, and a false edge only noise.
         return trial if trial.misfit < self.misfit + 3 else self
