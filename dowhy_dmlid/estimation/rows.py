@@ -50,10 +50,6 @@ class Rows:
     def positions(self) -> Array:
         return np.concatenate([positions for _, positions in self.parts])
 
-    @cached_property
-    def _source(self) -> Array:
-        return self.nuisances.sample.source[self.positions]
-
     def forget(self) -> None:
         self._memory.clear()
 
@@ -62,7 +58,7 @@ class Rows:
         if value is not None:
             return value.values(self.nuisances.sample, node, self.positions)
         if ("column", node) not in self._memory:
-            self._memory["column", node] = self.nuisances.sample.table[node].data.take(self._source)
+            self._memory["column", node] = self.nuisances.sample.data(node, self.positions)
         return self._memory["column", node]
 
     def follow(self, setting: Regime) -> Array:
