@@ -334,7 +334,7 @@ def test_later_writes_to_the_frame_do_not_reach_the_estimate(write, monkeypatch)
     pd.testing.assert_frame_equal(table.frame(data.columns), plain(3000))
 
 
-def test_a_write_around_pandas_never_gives_a_wrong_number(monkeypatch):
+def test_a_column_overwritten_around_pandas_never_changes_an_answer(monkeypatch):
     def asked_after_scaling():
         data = plain(3000).astype(float).copy()  # in one block, which the scaler overwrites
         result = estimate(data)
