@@ -225,9 +225,9 @@ def test_a_wide_table_loses_no_signal_to_screening(kind):
 def test_trees_see_all_rows_of_a_prediction_only_if_a_trial_gains(is_rough, monkeypatch):
     sizes, fit_trees = [], auto.fit_trees
 
-    def counted(task, *given, **bar):
+    def counted(task, *given):
         sizes.append(len(task.target))
-        return fit_trees(task, *given, **bar)
+        return fit_trees(task, *given)
 
     monkeypatch.setattr(auto, "fit_trees", counted)
     rng = np.random.default_rng(0)

@@ -6,7 +6,6 @@ import pickle
 import signal
 import subprocess
 import sys
-import threading
 import time
 
 import joblib
@@ -19,7 +18,6 @@ from threadpoolctl import threadpool_info
 from dowhy_dmlid import datasets
 from dowhy_dmlid.estimation import dispatch, rows, traces
 from dowhy_dmlid.estimation.fitting import Work
-from dowhy_dmlid.learners.auto import AutoLearner
 
 EXAMPLE = datasets.frontdoor(1500, continuous=True)
 
@@ -175,17 +173,3 @@ def test_importing_adds_no_heavy_library():
     added = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "dowhy_dmlid" in added
     assert not {"econml", "matplotlib", "lightgbm", "ray", "dask"} & set(added)
-
-
-@pytest.mark.parametrize(("n", "is_here"), [(1500, True), (16_000, False)])
-def test_the_default_learner_takes_threads_only_on_many_rows(n, is_here, monkeypatch):
-    seen, regress = set(), AutoLearner.regress
-
-    def slow(*given):
-        seen.add(threading.current_thread() is threading.main_thread())
-        time.sleep(0.06)
-        return regress(*given)
-
-    monkeypatch.setattr(AutoLearner, "regress", slow)
-    estimate(plain(n))
-    assert seen == {is_here or joblib.cpu_count() == 1}

@@ -5,9 +5,8 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import cache
-from math import inf
 from typing import Any
 
 from joblib import cpu_count, effective_n_jobs
@@ -17,10 +16,12 @@ from sklearn.utils.parallel import Parallel, delayed
 from threadpoolctl import ThreadpoolController
 from tqdm.auto import tqdm
 
+from ..learners.workers import allowing_workers
+
 _SECONDS_BEFORE_A_BAR = 2.0
 _SECONDS_WORTH_A_THREAD = 0.05  # quicker tasks mostly hold the GIL, and threads only slow them
 _ROWS_WORTH_A_THREAD = 15_000
-_VALUES_WORTH_A_THREAD = 60_000  # in fewer, the default learner holds the GIL however long it takes
+_ROWS_WORTH_A_WORKER = 300  # for the default learner
 
 
 def progress(total: int, description: str) -> Any:
@@ -43,24 +44,21 @@ def _n_workers(n_jobs: int | None) -> int:
     return n_jobs or get_active_backend()[1] or (1 if is_nested else -1)
 
 
-def seconds_worth_a_thread(n_rows: int, n_inputs: int = 0, is_auto: bool = False) -> float:
-    """How long a fit must take for threads to pay."""
-    if is_auto and n_rows * (n_inputs + 10) < _VALUES_WORTH_A_THREAD:
-        return inf
-    return _SECONDS_WORTH_A_THREAD if n_rows < _ROWS_WORTH_A_THREAD else 0.0
+def fits_are_long(n_rows: int, is_auto: bool = False) -> bool:
+    return n_rows >= (_ROWS_WORTH_A_WORKER if is_auto else _ROWS_WORTH_A_THREAD)
 
 
 def run_all[T](
-    function: Callable[..., T], data: Any, tasks: Sequence[Any], n_jobs: int | None, quick: float
+    function: Callable[..., T], data: Any, tasks: Sequence[Any], n_jobs: int | None, are_long: bool
 ) -> list[T]:
     """``function(data, *task, threads)`` for each task, with the threads that one may use.
 
-    By default, tasks run in turn for as long as each takes under ``quick`` seconds.
+    Unless they are known to be long, or ``n_jobs`` is given, they run in turn while they are quick.
     """
     results: list[T] = []
     try:
         with single_blas_thread(), progress(len(tasks), "Fitting") as bar:
-            for result in _results(function, data, list(tasks), n_jobs, quick):
+            for result in _results(function, data, list(tasks), n_jobs, are_long):
                 results.append(result)
                 bar.update()
     except Exception as error:
@@ -74,18 +72,19 @@ def run_all[T](
 
 
 def _results[T](
-    function: Callable[..., T], data: Any, tasks: list[Any], n_jobs: int | None, quick: float
+    function: Callable[..., T], data: Any, tasks: list[Any], n_jobs: int | None, are_long: bool
 ) -> Iterator[T]:
     backend, _ = get_active_backend(prefer="threads")
     workers, is_local = _n_workers(n_jobs), _is_local(backend)
-    may_be_quick = is_local and n_jobs is None and quick > 0
+    may_be_quick = is_local and n_jobs is None and not are_long
     cores = cpu_count()
-    threads = max(cores // max(min(len(tasks), workers if workers > 0 else cores), 1), 1)
+    at_once = max(min(len(tasks), workers if workers > 0 else cores, cores), 1)
+    threads = cores // at_once
     while tasks and (workers == 1 or may_be_quick):
         start = time.perf_counter()
         # A learner's threads can change its last digits, so they must not depend on the clock.
         yield function(data, *tasks.pop(0), None if workers == 1 else threads)
-        may_be_quick = time.perf_counter() - start < quick
+        may_be_quick = time.perf_counter() - start < _SECONDS_WORTH_A_THREAD
     if not tasks:
         return
     fetch = None
@@ -95,15 +94,23 @@ def _results[T](
         data, fetch = ray.put(data), ray.get
     mode = "generator" if backend.supports_return_generator else "list"
     run = Parallel(workers, prefer="threads", batch_size=1, return_as=mode)
-    yield from run(delayed(_limited)(function, data, fetch, t, threads, is_local) for t in tasks)
+    wants_threads_alone = _is_local(get_active_backend()[0])
+    limits = threads, 0 if wants_threads_alone else at_once - 1, is_local
+    yield from run(delayed(_limited)(function, data, fetch, task, *limits) for task in tasks)
 
 
 def _limited[T](
-    function: Callable[..., T], data: Any, fetch: Any, task: Any, threads: int, is_local: bool
+    function: Callable[..., T],
+    data: Any,
+    fetch: Any,
+    task: Any,
+    threads: int,
+    processes: int,
+    is_local: bool,
 ) -> T:
     # OpenMP's limit holds for a thread, and BLAS's for a process.
     openmp = _thread_pools().select(user_api="openmp").limit(limits=threads)
-    with openmp, nullcontext() if is_local else single_blas_thread():
+    with openmp, allowing_workers(processes) if is_local else single_blas_thread():
         return function(fetch(data) if fetch else data, *task, threads)
 
 

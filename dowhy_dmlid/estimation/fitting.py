@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from .dispatch import run_all, seconds_worth_a_thread
+from .dispatch import fits_are_long, run_all
 from .jobs import Job
 from .nuisances import Models, Nuisances
 
@@ -27,10 +27,10 @@ def fit(jobs: Sequence[Job], nuisances: Nuisances, n_jobs: int | None) -> None:
     work = Work(nuisances, [job for job in jobs if job.key not in nuisances.models[0]])
     sides = sorted({job.reads_weights for job in work.jobs}, reverse=True)
     tasks = [(fold, side) for fold in range(len(nuisances.models)) for side in sides]
-    tasks[1:] = sorted(tasks[1:], key=lambda task: task[1])  # a short one to time, then long ones
-    width = max((len(job.inputs) for job in work.jobs), default=0)
-    quick = seconds_worth_a_thread(len(nuisances.sample), width, nuisances.learners.are_auto)
-    fitted = run_all(_fit_side, work, tasks, n_jobs, quick)
+    are_long = fits_are_long(len(nuisances.sample), nuisances.learners.are_auto)
+    start = 0 if are_long else 1  # a short one to time, and then the long ones
+    tasks[start:] = sorted(tasks[start:], key=lambda task: task[1])
+    fitted = run_all(_fit_side, work, tasks, n_jobs, are_long)
     for (fold, _), models in zip(tasks, fitted, strict=True):
         nuisances.models[fold].update(models)
 

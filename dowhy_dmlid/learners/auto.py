@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 from scipy.special import expit
@@ -15,6 +16,7 @@ from .boosting import Trees, fit_trees
 from .screening import FEW_INPUTS, screened
 from .table import class_table, mean_table, suits_table
 from .tuning import Tuning
+from .workers import on_a_free_core
 
 _FEW_CLASSES = 8
 
@@ -62,6 +64,10 @@ def _fit(task: Task, probability: bool, tuning: Tuning) -> Predictor:
     low, high = task.target.min(), task.target.max()
     if high - low <= 1e-12 * abs(high):
         return Constant(low)
+    return on_a_free_core(partial(_fit_varying, probability=probability, tuning=tuning), task)
+
+
+def _fit_varying(task: Task, probability: bool, tuning: Tuning) -> Predictor:
     n = len(task.target)
     # The product of two models' errors must fall only as fast as the standard error does.
     most = int(max(tuning.search_rows, np.sqrt(tuning.search_rows * n / 2)))
@@ -75,15 +81,16 @@ def _fit(task: Task, probability: bool, tuning: Tuning) -> Predictor:
     if is_open and task.is_prediction and n > 2 * tuning.trial_rows:
         trial = task.take(np.arange(0, n, n // tuning.trial_rows))
         is_open = _trees(trial, basis, probability, least_t_value=0) is not None
-    trees = _trees(task, basis, probability) if is_open else None
+    trees = _trees(task, basis, probability, tuning.trees_t_value) if is_open else None
+    low, high = task.target.min(), task.target.max()
     margin = (high - low) / 2
     return _Model(kept, basis, trees, None if probability else (low - margin, high + margin))
 
 
-def _trees(task: Task, basis: BasisModel, probability: bool, **bar: float) -> Trees | None:
+def _trees(task: Task, basis: BasisModel, probability: bool, least_t_value: float) -> Trees | None:
     source = np.asarray(Gathered(task.columns, np.arange(len(task.target))).rows)
     link = in_chunks(lambda rows: basis.link(Gathered(task.columns, rows)), source)
-    return fit_trees(task.only(basis.relevant), link, probability, **bar)
+    return fit_trees(task.only(basis.relevant), link, probability, least_t_value)
 
 
 def _subsample(task: Task, size: int) -> Task:

@@ -42,9 +42,7 @@ def _matrix(columns: Sequence[Array], link: Array, origin: Array) -> Array:
     return matrix
 
 
-def fit_trees(
-    task: Task, link: Array, probability: bool, least_t_value: float = 1.75
-) -> Trees | None:
+def fit_trees(task: Task, link: Array, probability: bool, least_t_value: float) -> Trees | None:
     """Trees to add to ``link``, if their gain on rows that they have not seen is clear."""
     import lightgbm  # slow to import, and not needed for tables
 
@@ -62,7 +60,7 @@ def fit_trees(
     start = link if probability else np.zeros(n)
     parameters = {
         "objective": "cross_entropy" if probability else "l2",
-        "learning_rate": 0.12,
+        "learning_rate": float(np.clip(0.12 * (n / 20_000) ** (1 / 3), 0.12, 0.2)),
         "num_leaves": int(np.clip(n**0.28, 6, 31)),
         "min_data_in_leaf": 20,
         "lambda_l2": 5.0,

@@ -29,4 +29,5 @@ class Tuning:
     prediction_rows: int = 2000  # likewise, for a target with none of an outcome's noise
     trial_rows: int = 10_000  # on which trees must improve a prediction, before they see all
     fewest_tree_rows: int = 4000
+    trees_t_value: float = 1.75  # of their gain on rows that they have not seen
     rows_per_cell: tuple[int, int] = (50, 1000)  # for a table; more if neighbours inform each other

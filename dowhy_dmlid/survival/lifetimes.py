@@ -10,7 +10,7 @@ import numpy as np
 
 from ..arrays import CHUNK, Array
 from ..data.sample import Sample
-from ..estimation.dispatch import run_all, seconds_worth_a_thread
+from ..estimation.dispatch import fits_are_long, run_all
 from ..estimation.floors import probability_floor
 from ..graph.admg import Node, listing
 from ..learners.base import Gathered, Learner, Task
@@ -58,9 +58,7 @@ class Lifetimes:
         """By a split's seed, the fold and the exit."""
         samples = self.samples
         tasks = [(k, fold) for k, s in enumerate(samples) for fold in range(len(s.folds))]
-        fitted = run_all(
-            _fit_fold, self, tasks, self.n_jobs, seconds_worth_a_thread(len(samples[0]))
-        )
+        fitted = run_all(_fit_fold, self, tasks, self.n_jobs, fits_are_long(len(samples[0])))
         return {
             (samples[k].seed, fold, kind): own[kind]
             for (k, fold), own in zip(tasks, fitted, strict=True)
