@@ -28,14 +28,20 @@ from sklearn.model_selection import KFold
 
 from dowhy_dmlid import DMLIDIdentifier, datasets, read_graph
 
+SPLITS = (cpu_count(), 1), (1, cpu_count())  # a peer's cores go to each model, or to its folds
+
+
+def once(function, *arguments):
+    start = time.perf_counter()
+    function(*arguments)
+    return time.perf_counter() - start
+
 
 def seconds(function, repeats=3):
     """The median of some calls after the first. One that takes over a second is timed once."""
     times = []
     while len(times) <= repeats:
-        start = time.perf_counter()
-        function()
-        times.append(time.perf_counter() - start)
+        times.append(once(function))
         if times[0] > 1:
             return times[0]
     return float(np.median(times[1:]))
@@ -55,25 +61,38 @@ def ours(model, params=None, **arguments):
 
 
 def at_its_best(fit):
-    """A peer may spend the cores on each model's threads, or on its folds."""
-    return min(seconds(partial(fit, *split), 1) for split in ((cpu_count(), 1), (1, cpu_count())))
+    return min(seconds(partial(fit, *split), 1) for split in SPLITS)
 
 
-def tables():
-    """The accuracy benchmarks' own tables."""
+def _against_doubleml(data, rounds):
+    """Median seconds of each, timed in turn so that a slow spell hits both."""
+    model, peer = model_of(data), partial(peers.doubleml_lightgbm, data, 100)
+    mine, first = [once(ours, model)], {split: once(peer, *split) for split in SPLITS}
+    best = min(first, key=first.get)
+    theirs = [first[best]]
+    for _ in range(rounds - 1):
+        mine.append(once(ours, model))
+        theirs.append(once(peer, *best))
+    return np.median(mine), np.median(theirs)
+
+
+def tables(sizes=(500, 2000, 20_000, 200_000)):
+    """The accuracy benchmarks' own tables, once our workers and the peer's have started."""
     models = BACKDOOR_MODELS | PUBLISHED
-    for n in (500, 2000, 20_000, 200_000):
-        rows, names = {}, [name for name in models if has_size(name, n)]
-        for name in names:
-            data = models[name](n, 0).data
-            mine = seconds(partial(ours, model_of(data)), 1 if n > 2000 else 3)
-            theirs = {}
+    _against_doubleml(inputs.backdoor(5000), 3)
+    for n in sizes:
+        found = {}
+        for name in (name for name in models if has_size(name, n)):
+            data, theirs = models[name](n, 0).data, {}
             if n >= 2000:
-                theirs["DoubleML"] = at_its_best(partial(peers.doubleml_lightgbm, data, 100))
+                mine, theirs["DoubleML"] = _against_doubleml(data, 3 if n == 2000 else 1)
+            else:
+                mine = seconds(partial(ours, model_of(data)))
             if n == 500 or (n == 2000 and name in PUBLISHED):
-                theirs["BART"] = seconds(partial(peers.bart, data), 1)
-            rows[name] = {"seconds": mine} | {peer: time / mine for peer, time in theirs.items()}
-        frame = pd.DataFrame.from_dict(rows, orient="index")
+                theirs["BART"] = once(peers.bart, data)
+            found[name] = {"seconds": mine} | {peer: time / mine for peer, time in theirs.items()}
+            print(name, n, found[name], file=sys.stderr)
+        frame = pd.DataFrame.from_dict(found, orient="index")
         frame.loc["geometric mean"], frame.loc["least"] = geometric_mean(frame), frame.min()
         show(f"Our seconds, and how many times faster than each peer, n = {n:,}", frame)
 
