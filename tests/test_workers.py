@@ -2,7 +2,6 @@
 
 import enum
 import os
-import signal
 import subprocess
 import sys
 import time
@@ -71,17 +70,27 @@ def test_a_worker_takes_a_share_of_the_fits_and_changes_no_digit(worker, fits_he
         assert n_fits < len(fits_here) < 2 * n_fits
 
 
-def test_a_worker_loads_no_dowhy_and_outlives_ctrl_c(worker):
-    process = worker.submit(os.getpid).result()
-    os.kill(process, signal.SIGINT)
-    loaded = worker.submit(lambda: [k for k, v in sys.modules.items() if v]).result()
+def test_a_worker_loads_no_dowhy_and_is_out_of_reach_of_ctrl_c(worker):
+    loaded = worker.call(eval, "[k for k, v in __import__('sys').modules.items() if v]")
     assert "lightgbm" in loaded
     assert not {"dowhy", "sklearn", "pandas"} & set(loaded)
-    assert worker.submit(os.getpid).result() == process
+    assert os.getpgid(worker.process.pid) != os.getpgid(0)
+
+
+def test_a_worker_may_print_and_leaves_when_its_parent_does(worker):
+    assert worker.call(os.system, "echo noise") == 0
+    worker.process.stdin.close()
+    assert worker.process.wait(60) is not None
+
+
+def test_an_idle_worker_leaves(monkeypatch):
+    monkeypatch.setattr(workers, "_IDLE_SECONDS", 0.01)
+    idle = workers._Worker()
+    assert idle.process.wait(60) == 0
 
 
 def test_a_killed_worker_costs_no_estimate_and_is_replaced(worker, cores):
-    os.kill(worker.submit(os.getpid).result(), signal.SIGKILL)
+    worker.process.kill()
     assert numbers(SMALL) == numbers(SMALL, n_jobs=1)
     wait_for_a_worker(cores)
     assert worker not in [cores.free.get(), cores.free.get()]
@@ -91,7 +100,7 @@ def test_where_no_process_may_start_the_fits_run_here(cores, monkeypatch):
     def refused(*given, **settings):
         raise PermissionError
 
-    monkeypatch.setattr(workers, "ProcessPoolExecutor", refused)
+    monkeypatch.setattr(workers, "Popen", refused)
     assert numbers(SMALL) == numbers(SMALL, n_jobs=1)
     assert cores._n_started == 1
 
@@ -120,6 +129,13 @@ model = CausalModel(example.data, "X", "Y", graph=example.graph)
 model.estimate_effect(method_name="dmlid", method_params={"n_jobs": 2})
 print("once")
 """)
-    command = [sys.executable, "-W", "ignore::SyntaxWarning", script]
+    command = [
+        sys.executable,
+        "-W",
+        "ignore::SyntaxWarning",
+        "-W",
+        "error::ResourceWarning",
+        script,
+    ]
     ended = subprocess.run(command, capture_output=True, text=True, timeout=300, check=True)
     assert (ended.stdout, ended.stderr) == ("once\n", "")
