@@ -67,7 +67,8 @@ def at_its_best(fit):
 def _against_doubleml(data, rounds):
     """Median seconds of each, timed in turn so that a slow spell hits both."""
     model, peer = model_of(data), partial(peers.doubleml_lightgbm, data, 100)
-    mine, first = [once(ours, model)], {split: once(peer, *split) for split in SPLITS}
+    splits = SPLITS if len(data) < 200_000 else SPLITS[1:]  # the faster on so many rows
+    mine, first = [once(ours, model)], {split: once(peer, *split) for split in splits}
     best = min(first, key=first.get)
     theirs = [first[best]]
     for _ in range(rounds - 1):
@@ -211,11 +212,15 @@ def memory():
 
 
 def routes():
-    rows = {}
-    ours(model_of(inputs.backdoor(50_000)))  # or the first route would pay for the imports
-    for route, (make, arguments) in inputs.ROUTES.items():
-        rows[route] = {"seconds": seconds(partial(ours, model_of(*make(100_000, 20)), **arguments))}
-        rows[route]["over back-door"] = rows[route]["seconds"] / rows["back-door"]["seconds"]
+    """Medians of three rounds, after a call that pays for imports and workers."""
+    runs = {
+        route: partial(ours, model_of(*make(100_000, 20)), **arguments)
+        for route, (make, arguments) in inputs.ROUTES.items()
+    }
+    once(runs["back-door"])
+    times = pd.DataFrame([{route: once(run) for route, run in runs.items()} for _ in range(3)])
+    rows = times.median().to_frame("seconds")
+    rows["over back-door"] = rows.seconds / rows.seconds["back-door"]
     show("Routes on the same 20 covariates, n = 100,000", rows)
 
 

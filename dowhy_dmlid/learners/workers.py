@@ -64,7 +64,7 @@ class _Worker:
 
     def __init__(self) -> None:
         script = Path(__file__).with_name("worker_script.py")
-        process = Popen(
+        self.process = Popen(
             [sys.executable, "-P", script, str(_IDLE_SECONDS)],
             stdin=PIPE,
             stdout=PIPE,
@@ -72,13 +72,17 @@ class _Worker:
             env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
             start_new_session=True,  # Ctrl-C is for this process
         )
-        self.process: Any = process
-        weakref.finalize(self, _stop, process)
-        pickle.load(self.process.stdout)
+        weakref.finalize(self, _stop, self.process)
+        self._answer()
 
     def call[T, R](self, function: Callable[[T], R], argument: T) -> R:
+        assert self.process.stdin is not None
         self.process.stdin.write(pickle.dumps((function, argument)))
         self.process.stdin.flush()
+        return self._answer()
+
+    def _answer(self) -> Any:
+        assert self.process.stdout is not None
         return pickle.load(self.process.stdout)
 
 
